@@ -1,0 +1,111 @@
+"""Kernels compiled by torch's Inductor, kept on disk so that a machine builds each just once.
+
+`torch.compile` takes seconds to start and tens of microseconds a call, even with a warm cache.
+On the CPU the same compiler is therefore run ahead of time: its package loads in milliseconds.
+"""
+
+import hashlib
+import inspect
+import logging
+import os
+import platform
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+
+Kernel = Callable[[list[torch.Tensor]], Any]
+
+COMPILE_OPTIONS = ("auto", True, False)
+COMPILE_SECONDS = 15.0
+
+_kernels: dict[str, Kernel | None] = {}
+_lock = threading.Lock()
+
+
+def kernel_name(functions: Sequence[Callable[..., Any]], *details: Any) -> str:
+    """Return a name that changes whenever a stored build of `functions` would be out of date."""
+    # The host is part of the name because builds are tuned to its processor.
+    identity = ([*map(_source, functions)], torch.__version__, platform.node(), details)
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+
+
+def is_built(name: str) -> bool:
+    """Whether getting this kernel takes no compiling."""
+    return name in _kernels or _package_path(name).exists()
+
+
+def get_kernel(
+    name: str, function: Callable[..., Any], example: Sequence[torch.Tensor], threaded: bool
+) -> Kernel | None:
+    """Return `function` compiled for tensors of any size, or `None` if that cannot be done."""
+    with _lock:
+        if name not in _kernels:
+            try:
+                _kernels[name] = _build(name, function, example, threaded)
+            except Exception:  # no compiler, no cache folder, ...: eager mode needs neither
+                logging.getLogger("skrd").info("Cannot compile; using eager mode.", exc_info=True)
+                _kernels[name] = None
+        return _kernels[name]
+
+
+@cache
+def _source(function: Callable[..., Any]) -> str:
+    return Path(inspect.getfile(function)).read_text(encoding="utf-8")
+
+
+def _package_path(name: str) -> Path:
+    return Path(os.environ.get("SKRD_CACHE", "~/.cache/skrd")).expanduser() / f"{name}.pt2"
+
+
+def _build(
+    name: str, function: Callable[..., Any], example: Sequence[torch.Tensor], threaded: bool
+) -> Kernel:
+    if example[0].device.type != "cpu":
+        return _just_in_time(function, example)
+    path = _package_path(name)
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():  # another worker may have built it meanwhile
+                _ahead_of_time(function, example, threaded, path.with_suffix(".new.pt2"))
+                path.with_suffix(".new.pt2").replace(path)
+    # The public wrapper of this loader imports the whole compiler, which takes seconds.
+    loader = torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, -1)
+    return loader.run
+
+
+def _just_in_time(function: Callable[..., Any], example: Sequence[torch.Tensor]) -> Kernel:
+    compiled = torch.compile(function, dynamic=True, fullgraph=True)
+    compiled(*(tensor.clone() for tensor in example))  # so that a failure shows here
+    return lambda tensors: compiled(*tensors)
+
+
+def _ahead_of_time(
+    function: Callable[..., Any], example: Sequence[torch.Tensor], threaded: bool, path: Path
+) -> None:
+    from torch._inductor import aoti_compile_and_package
+
+    class Wrapper(torch.nn.Module):
+        def forward(self, tensors: tuple[torch.Tensor, ...]) -> Any:
+            return function(*tensors)
+
+    options = {
+        "assert_indirect_indexing": False,
+        "cpp.enable_floating_point_contract_flag": "fast",
+        # Threaded kernels read the thread count when they run, and so follow joblib's limits.
+        **({"cpp.dynamic_threads": True} if threaded else {"cpp.threads": 1}),
+    }
+    with warnings.catch_warnings(action="ignore"), torch.inference_mode(False):
+        tensors = tuple(tensor.clone() for tensor in example)
+        shapes = tuple(
+            {axis: torch.export.Dim.AUTO for axis, size in enumerate(tensor.shape) if size > 1}
+            for tensor in tensors
+        )
+        program = torch.export.export(Wrapper(), (tensors,), dynamic_shapes=(shapes,))
+        aoti_compile_and_package(program, package_path=str(path), inductor_configs=options)

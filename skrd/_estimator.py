@@ -1,0 +1,39 @@
+"""What both estimators share: a versioned saved state, and fits that happen whole or not at all."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from sklearn.base import BaseEstimator
+
+FORMAT_VERSION = 1
+
+
+class Estimator(BaseEstimator):
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("_format_version")) > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {version}, but this version of "
+                f"skrd reads formats up to {FORMAT_VERSION}. Upgrade skrd to open it."
+            )
+        super().__setstate__(state)
+
+    @contextmanager
+    def _fitting(self, *, afresh: bool) -> Iterator[None]:
+        """Put the old state back if the block fails. It must replace attributes, not edit them."""
+        saved = dict(vars(self))
+        try:
+            if afresh:
+                for name in [name for name in saved if name.endswith("_")]:
+                    delattr(self, name)
+            with torch.inference_mode(False), torch.enable_grad():
+                yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(saved)
+            raise

@@ -1,0 +1,60 @@
+"""Arrays in and out of torch, and the choice of device."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike
+from scipy.sparse import issparse
+
+
+def resolve_device(device: Any) -> torch.device:
+    """Return the named device, or for `None` CUDA when present and else the CPU."""
+    if device is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        resolved = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"device must be None, 'cpu' or 'cuda'; got {device!r}.") from error
+    if resolved.type not in ("cpu", "cuda") or (
+        resolved.type == "cuda" and not torch.cuda.is_available()
+    ):
+        raise ValueError(f"device={device!r} is not available to skrd here. Use device=None.")
+    return resolved
+
+
+def unwrap(data: Any) -> Any:
+    """Turn a tensor, or a list of them, into NumPy, and leave anything else alone."""
+    if isinstance(data, torch.Tensor):
+        return (data.float() if data.dtype == torch.bfloat16 else data).numpy(force=True)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], torch.Tensor):
+        return [unwrap(item) for item in data]
+    return data
+
+
+def as_array(data: Any, name: str) -> np.ndarray:
+    """Return real numbers as an array, without copying or reading a memory map."""
+    if issparse(data):
+        raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
+    if np.ma.isMaskedArray(data):
+        data = data.astype(float_type(data)).filled(np.nan)
+    array = np.asarray(unwrap(data))
+    if array.dtype.kind == "c":
+        raise ValueError(
+            f"Complex data not supported in {name}. Use two species: real and imaginary part."
+        )
+    return array if array.dtype.kind in "biuf" else array.astype(np.float64)
+
+
+def float_type(array: np.ndarray) -> np.dtype:
+    """Return the float type of results computed from `array`."""
+    return np.dtype(array.dtype.type if array.dtype.kind == "f" else np.float64)
+
+
+def to_tensor(array: Any, dtype: DTypeLike, device: torch.device) -> torch.Tensor:
+    """Return `array` as a tensor that may share its memory, so must not be written to."""
+    array = np.require(array, dtype, ["C", "W", "A"])
+    # NumPy calls an array contiguous even if an axis of length 1 has a negative stride.
+    if min(array.strides, default=0) < 0:
+        array = array.copy()
+    return torch.from_numpy(array).to(device)

@@ -1,0 +1,76 @@
+"""Checks of parameters and sizes that the whole package shares."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import psutil
+
+
+def check_integer(value: Any, name: str, minimum: int = 1, maximum: float = math.inf) -> int:
+    """Return `value` as an int, refusing bools, floats and values out of range."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}; got {value!r}.")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum}; got {value!r}.")
+    return int(value)
+
+
+def check_real(value: Any, name: str, *, allow_zero: bool = False, below: float = math.inf) -> float:
+    """Return `value` as a finite positive float, refusing bools and NaN."""
+    # Scalars read from an .npz file are arrays without axes.
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (0 < number < below or (allow_zero and number == 0)):
+        interval = f"{'[' if allow_zero else '('}0, {below})"
+        raise ValueError(f"{name} must be a number in {interval}; got {value!r}.")
+    return number
+
+
+def check_option(value: Any, name: str, options: Collection[Any]) -> Any:
+    """Return `value` if it is one of `options`, where 0 and 1 do not pass for bools."""
+    plain = value.item() if isinstance(value, np.generic) else value
+    if not any(type(plain) is type(option) and plain == option for option in options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+    return plain
+
+
+def check_verbose(value: Any) -> bool:
+    """Accept a bool or, as scikit-learn does, a level."""
+    return bool(value if isinstance(value, bool | np.bool_) else check_integer(value, "verbose", 0))
+
+
+def is_keyword(value: Any, keyword: str = "auto") -> bool:
+    """Whether a parameter that may also hold an array is set to `keyword`."""
+    return isinstance(value, str) and value == keyword
+
+
+def per_axis(value: Any, name: str, ndim: int) -> tuple[Any, ...]:
+    """Return one value for each axis, given either that or one value for all."""
+    values = (value,) * ndim if np.ndim(value) == 0 else tuple(value)
+    if len(values) != ndim:
+        raise ValueError(f"{name} must be one value, or {ndim} (one per axis); got {value!r}.")
+    return values
+
+
+def check_spacing(dx: Any, ndim: int) -> np.ndarray:
+    """Return the cell size along each axis."""
+    return np.array([check_real(size, "dx") for size in per_axis(dx, "dx", ndim)])
+
+
+def check_shape(value: Any, name: str) -> tuple[int, ...]:
+    """Return a sequence of axis lengths as a tuple."""
+    if np.ndim(value) != 1 or not 1 <= len(value) <= 3:
+        raise ValueError(f"{name} must be a tuple of 1 to 3 axis lengths; got {value!r}.")
+    return tuple(check_integer(length, f"Each entry of {name}") for length in value)
+
+
+def check_memory(n_bytes: float, what: str, cure: str) -> None:
+    """Refuse a request that is larger than the free memory."""
+    if n_bytes > 2**28 and n_bytes > (free := psutil.virtual_memory().available):
+        raise ValueError(
+            f"{what} would need {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. {cure}"
+        )

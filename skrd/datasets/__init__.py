@@ -1,0 +1,6 @@
+"""Snapshots and initial conditions from the FCNN paper, and MNIST."""
+
+from ._mnist import load_mnist
+from ._snapshots import INITIAL_CONDITIONS, make_initial_condition, make_snapshots
+
+__all__ = ["INITIAL_CONDITIONS", "load_mnist", "make_initial_condition", "make_snapshots"]

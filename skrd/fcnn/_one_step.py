@@ -1,0 +1,175 @@
+"""The paper's model, one explicit step for each interval, which is linear in its weights.
+
+The regression is reduced to the triangular factor of its QR decomposition a chunk at a time, so
+its memory does not depend on the amount of data and later data can be added to it.
+"""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.linalg import block_diag
+
+from .._torch import to_tensor
+from ._basis import Basis
+from ._pairs import Pairs
+from ._selection import System, select
+from ._settings import Estimate, Settings
+
+CPU = torch.device("cpu")
+TABLE_VALUES = 2**18  # of a chunk's regression table, so that it is factorised in cache
+
+
+def regression_table(basis: Basis, before: np.ndarray, after: np.ndarray) -> torch.Tensor:
+    """Return the monomials, each species' diffusion terms and each one's change, as rows.
+
+    There is a column for each interior cell of a field, or for the centre of each patch.
+    """
+    old, new = (to_tensor(array, np.float64, CPU).transpose(0, 1) for array in (before, after))
+    grid = old.shape[2:]
+    if new.ndim == 2:
+        spans = [(n // 2, 1) for n in grid]
+        new = new.reshape(*new.shape, *[1] * len(grid))
+    else:
+        spans = [(1, n - 2) for n in grid]
+        new = new[(..., *(slice(1, -1) for _ in grid))]
+
+    def cells(field: torch.Tensor, axis: int = 0, side: int = 0) -> torch.Tensor:
+        starts = [start for start, _ in spans]
+        if grid[axis] >= 3:  # a narrower patch shows no diffusion
+            starts[axis] += side
+        return field[(..., *(slice(a, a + n) for a, (_, n) in zip(starts, spans, strict=True)))]
+
+    n_terms = len(basis.powers)
+    table = old.new_empty(n_terms + basis.n_species * (basis.n_diffusion + 1), *new.shape[1:])
+    torch.stack(list(basis.each_monomial(cells(old))), out=table[:n_terms])
+    diffusion = table[n_terms : -basis.n_species].unflatten(0, (basis.n_species, basis.ndim, -1))
+    for s, power in np.ndindex(basis.n_species, basis.diffusion_degree + 1):
+        potential = basis.potential(old[s], s, power)
+        for axis, out in enumerate(diffusion[s, :, power]):
+            torch.add(cells(potential, axis, -1), cells(potential, axis, 1), out=out)
+            out.add_(cells(potential), alpha=-2)
+    torch.sub(new, cells(old), out=table[-basis.n_species :])
+    return table
+
+
+def species_columns(basis: Basis, s: int) -> list[int]:
+    """Return the rows of the table that species `s` has weights for, in their order."""
+    first = len(basis.powers) + s * basis.n_diffusion
+    return [*range(first, first + basis.n_diffusion), *range(len(basis.powers))]
+
+
+def triangular_factor(table: torch.Tensor) -> np.ndarray:
+    """Return a square R with ``RᵀR = table @ table.T``."""
+    r = torch.linalg.qr(table.T, mode="r").R.numpy()
+    return np.pad(r, [(0, len(table) - len(r)), (0, 0)]) if len(r) < len(table) else r
+
+
+@dataclass
+class Regression:
+    """All that the one-step fit needs to know about the data seen so far."""
+
+    basis: Basis
+    factor: np.ndarray
+    n_cells: int
+    rounding: np.ndarray
+    span: np.ndarray
+
+    @classmethod
+    def of(cls, pairs: Pairs, basis: Basis) -> Self:
+        n_rows = len(basis.powers) + basis.n_species * (basis.n_diffusion + 1)
+        n_values = max(TABLE_VALUES // n_rows, 20 * n_rows) * basis.n_species
+        if pairs.is_patches:
+            n_values *= math.prod(pairs.grid)
+        factors, n_cells = [np.zeros((n_rows, n_rows))], 0
+        for before, after in pairs.chunks(n_values):
+            table = regression_table(basis, before, after).flatten(1)
+            if pairs.survey[1]:
+                table = table[:, ~table.sum(dim=0).isnan()]
+            n_cells += table.shape[1]
+            factors.append(triangular_factor(table))
+            if len(factors) > 16:
+                factors = [np.linalg.qr(np.vstack(factors), mode="r")]
+        return cls(basis, np.linalg.qr(np.vstack(factors), mode="r"), n_cells, pairs.rounding, pairs.span)
+
+    def to_state(self) -> dict[str, Any]:
+        """Return the regression as NumPy arrays and built-in types, to be saved."""
+        return asdict(self)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**{**state, "basis": Basis(**state["basis"])})
+
+    def merged(self, later: Self) -> Self:
+        """Return the regression over both sets of data, in the basis of `later`."""
+        conversion = later.basis.conversion(self.basis).reshape(*self.basis.shape * 2)
+        factor = self.factor.copy()
+        for s in range(self.basis.n_species):
+            columns = species_columns(self.basis, s)
+            factor[:, columns] = self.factor[:, columns] @ conversion[s, :, s]
+        factor = np.linalg.qr(np.vstack([factor, later.factor]), mode="r")
+        rounding = np.maximum(self.rounding, later.rounding)
+        return type(self)(later.basis, factor, self.n_cells + later.n_cells, rounding, later.span)
+
+    def solve(self, settings: Settings) -> tuple[Estimate, bool]:
+        """Return the law, and whether it reproduces the data to rounding error."""
+        basis, n_species = self.basis, self.basis.n_species
+        blocks = [self.factor[:, species_columns(basis, s)] for s in range(n_species)]
+        changes = self.factor[:, -n_species:].T
+        floors = self.n_cells * self.rounding**2 + 1e-300
+        # Each species counts in units of its own noise.
+        noise = np.sqrt(floors + _least_residuals(blocks, changes))
+        matrix = block_diag(*(block / size for block, size in zip(blocks, noise, strict=True)))
+        target = (changes / noise[:, None]).ravel()
+        floor = float(np.max(floors / noise**2))
+        n_rows = self.n_cells * n_species
+        system = System(basis, matrix, target, n_rows, n_rows, floor)
+        model, undetermined = select(system, settings)
+
+        columns = matrix @ model.basis.conversion(basis) @ model.support
+        variance = model.rss / max(system.n_samples - columns.shape[1], 1)
+        error_factor = model.support @ np.linalg.inv(np.linalg.qr(columns, mode="r")) * variance**0.5
+        residuals = (target - columns @ model.coef).reshape(n_species, -1) * noise[:, None]
+        left, total = (residuals**2).sum(axis=1), (changes**2).sum(axis=1)
+        is_exact = left <= 30 * floors
+        if (total <= floors).all():
+            undetermined = ["every rate, since the snapshots do not change"]
+        unexplained = float(np.max(np.where(total > 30 * floors, left / (total + floors), 0)))
+        estimate = Estimate(model.basis, model.weights, error_factor, unexplained, undetermined)
+        return estimate, bool(is_exact.all())
+
+
+def _least_residuals(blocks: list[np.ndarray], changes: np.ndarray) -> np.ndarray:
+    factors = (np.linalg.qr(np.c_[b, c], mode="r") for b, c in zip(blocks, changes, strict=True))
+    return np.array([r[-1, -1] ** 2 for r in factors])
+
+
+def residual_fields(estimate: Estimate, pairs: Pairs) -> torch.Tensor:
+    """Return the one-step residual in the interior, ``(n_pairs, n_species, *interior)``."""
+    basis = estimate.basis
+    table = regression_table(basis, pairs.before, pairs.after)
+    residuals = [
+        table[s - basis.n_species] - torch.tensordot(torch.tensor(row), table[species_columns(basis, s)], 1)
+        for s, row in enumerate(estimate.weights)
+    ]
+    return torch.stack(residuals, dim=1).nan_to_num_(0.0)
+
+
+def is_white(residual: torch.Tensor) -> bool:
+    """Whether no neighbours' residuals correlate, in space or from one pair to the next.
+
+    Noise in the earlier snapshot and unresolved steps both leave such a correlation.
+    """
+    squares = residual.square().transpose(0, 1).flatten(1)
+    energy = squares.sum(dim=1)
+    if (3 * energy**2 < 1000 * squares.square().sum(dim=1)).any():  # in too few cells to tell
+        return False
+    for axis in (0, *range(2, residual.ndim)):
+        n = residual.shape[axis] - 1
+        products = (residual.narrow(axis, 0, n) * residual.narrow(axis, 1, n)).transpose(0, 1).flatten(1)
+        bound = torch.minimum(4 * products.norm(dim=1), 0.15 * energy)
+        if (products.sum(dim=1).abs() > bound).any():
+            return False
+    return True

@@ -1,0 +1,112 @@
+"""Several steps as one compiled kernel.
+
+The kernel is shaped so that Inductor emits plain loops over two buffers that swap roles:
+
+- It writes through an `arange` index, which becomes a direct in-place store. Assigning to a
+  slice would become a masked copy into a new buffer.
+- Offsets arrive as the axis lengths of an empty tensor, so they are known not to be negative.
+- Weights arrive as the bits of integers, which are passed by value. As a float tensor they would
+  be loaded again for every vector of cells.
+- The boundary's indices are unsigned, which keeps its copy a scalar loop: the faster kind here.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._compile import get_kernel, is_built, kernel_name
+from ._grid import BLOCK, FlatGrid
+from ._step import Cell, Result, Step, Weight, torch_function
+
+STEPS_PER_CALL = 16
+THREADED_CELLS = 30_000  # with fewer, threads would spend their time waiting for each other
+
+
+class FusedSteps:
+    """Runs a step, compiled, on the pair of buffers ``(2, n_species, size)``."""
+
+    def __init__(self, step: Step, grid: FlatGrid, buffers: torch.Tensor) -> None:
+        self._step, self._grid, self._buffers = step, grid, buffers
+        self._threaded = grid.length >= THREADED_CELLS
+        self._ndim = len(grid.strides) - 1
+        details = step.operations, step.outputs, self._ndim, buffers.dtype, buffers.device
+        self.name = kernel_name([_kernel_function, Step], *details, self._threaded)
+
+    def is_built(self) -> bool:
+        return is_built(self.name)
+
+    def load(self) -> bool:
+        """Get the kernel, compiling it if need be, and return whether that worked."""
+        grid, buffers = self._grid, self._buffers
+        offsets = [grid.start + side * stride for stride in grid.strides[1:-1] for side in (-1, 1)]
+        layout = torch.empty(0, grid.length // BLOCK, grid.start, *offsets)
+        index_type = torch.uint32 if buffers.device.type == "cpu" else torch.int64
+        indices = [
+            torch.from_numpy(index).to(buffers.device, index_type)
+            for index in (grid.targets, grid.sources)
+        ]
+        weights = torch.tensor([*self._step.weights, 0.0], dtype=buffers.dtype)
+        bits = weights.view(torch.int32 if buffers.dtype == torch.float32 else torch.int64)
+        self._counts = [torch.tensor(n) for n in np.arange(STEPS_PER_CALL + 1)]
+        self._arguments = [
+            [*buffers[first], *buffers[1 - first], *indices, layout, bits] for first in (0, 1)
+        ]
+        function = _kernel_function(self._step, self._ndim)
+        example = [*self._arguments[0], self._counts[0]]
+        self._kernel = get_kernel(self.name, function, example, self._threaded)
+        return self._kernel is not None
+
+    def advance(self, first: int, n_steps: int) -> None:
+        """Take `n_steps` steps, starting from buffer number `first`."""
+        assert self._kernel is not None
+        n_calls, rest = divmod(n_steps, STEPS_PER_CALL)
+        arguments = [*self._arguments[first], self._counts[STEPS_PER_CALL]]
+        for _ in range(n_calls):
+            self._kernel(arguments)
+        if rest:
+            self._kernel([*self._arguments[first], self._counts[rest]])
+
+
+def _kernel_function(step: Step, ndim: int) -> Callable[..., torch.Tensor]:
+    n_species = len(step.outputs)
+    functions = [torch_function(operation.function) for operation in step.operations]
+
+    def kernel(*arguments: torch.Tensor) -> torch.Tensor:
+        *buffers, targets, sources, layout, bits, n_steps = arguments
+        old, new = buffers[:n_species], buffers[n_species:]
+        dtype, device = old[0].dtype, old[0].device
+        _, n_blocks, start, *sides = layout.shape
+        offsets = [*sides, start - 1, start + 1]
+        weights = [
+            torch.scalar_tensor(bits[i].item(), dtype=bits.dtype, device=device).view(dtype)
+            for i in range(len(step.weights))
+        ]
+        count: Any = n_steps.item()
+        for number in range(STEPS_PER_CALL):
+            # Steps beyond the count are loops of length zero.
+            active = torch.sym_min(torch.sym_max(count - number, 0), 1)
+            cells = torch.arange(active * n_blocks * BLOCK, device=device)
+            results: list[torch.Tensor] = []
+            for function, operation in zip(functions, step.operations, strict=True):
+                values = []
+                for operand in operation.operands:
+                    if isinstance(operand, Cell):
+                        side = 2 * operand.axis + (operand.side > 0)
+                        offset = offsets[side] if operand.side else start
+                        values.append(old[operand.species][cells + offset])
+                    elif isinstance(operand, Result | Weight):
+                        values.append((results if isinstance(operand, Result) else weights)[operand.number])
+                    else:
+                        values.append(operand)
+                results.append(function(*values))
+            for buffer, output in zip(new, step.outputs, strict=True):
+                buffer[cells + start] = results[output.number]
+            copies = torch.arange(active * targets.shape[0], device=device)
+            for buffer in new:
+                buffer[targets[copies].long()] = buffer[sources[copies].long()]
+            old, new = new, old
+        return n_steps + 0
+
+    return kernel

@@ -1,0 +1,155 @@
+"""The explicit Euler step, written once as a list of pointwise operations.
+
+The list depends only on which terms a scheme has. Eager mode replays it in place on fixed
+buffers, and the compiler fuses it into one loop that serves any coefficients and any grid.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import torch
+
+from ._scheme import Scheme
+
+
+class Cell(NamedTuple):
+    """A species at the cell itself (`side` 0) or at a neighbour (`side` -1 or 1)."""
+
+    species: int
+    axis: int = 0
+    side: int = 0
+
+
+class Weight(NamedTuple):
+    number: int
+
+
+class Result(NamedTuple):
+    number: int
+
+
+class Operation(NamedTuple):
+    """``a * b + c`` if `function` is "fma", where b or c may be None; else a function call."""
+
+    function: Any
+    operands: tuple[Any, ...]
+
+
+class Step:
+    """One step of a scheme: `operations` on `weights`, and each species' new value."""
+
+    def __init__(self, scheme: Scheme) -> None:
+        self.operations: list[Operation] = []
+        self.weights: list[float] = []
+        self._squares: dict[Cell, Result] = {}
+        self._scheme = scheme
+        self.outputs = [self._new_value(s) for s in range(scheme.law.n_species)]
+
+    def _new_value(self, s: int) -> Result:
+        scheme = self._scheme
+        cells = [Cell(i) for i in range(scheme.law.n_species)]
+        terms = zip(scheme.law.powers.tolist(), scheme.coef[s].tolist(), strict=True)
+        value = self._add_polynomial([term for term in terms if term[1]], cells, cells[s])
+        for index, weight, expression in scheme.other_terms:
+            if index == s:
+                shifted = [
+                    self._fma(cell, None, self._weight(center)) if center else cell
+                    for cell, center in zip(cells, scheme.law.center, strict=True)
+                ]
+                term = self._call((scheme.law.species, expression), *shifted)
+                value = self._fma(term, self._weight(weight), value)
+        # Axes with equal diffusion share one multiplication.
+        rows = scheme.diffusion[s].tolist()
+        for row, axes in groupby(sorted(range(len(rows)), key=rows.__getitem__), rows.__getitem__):
+            neighbours = [Cell(s, axis, side) for axis in axes for side in (-1, 1)]
+            if any(row[1:]):
+                value = self._add_nonlinear_diffusion(row, cells[s], neighbours, value)
+            elif row[0]:
+                total: Any = neighbours[0]
+                for neighbour in neighbours[1:]:
+                    total = self._fma(total, None, neighbour)
+                laplacian = self._fma(cells[s], -float(len(neighbours)), total)
+                value = self._fma(laplacian, self._weight(row[0]), value)
+        return value if isinstance(value, Result) else self._fma(value, 1.0, None)
+
+    def _add_nonlinear_diffusion(
+        self, diffusivity: list[float], cell: Cell, neighbours: list[Cell], value: Any
+    ) -> Any:
+        # ∇·(D∇u) = ΔΦ(u), where Φ' = D.
+        potential = [([k + 1], d / (k + 1)) for k, d in enumerate(diffusivity) if d]
+        here = self._add_polynomial(potential, [cell], None)
+        for neighbour in neighbours:
+            flux = self._fma(here, -1.0, self._add_polynomial(potential, [neighbour], None))
+            gap = self._fma(cell, -1.0, neighbour)
+            value = self._fma(self._call("downhill", flux, gap), None, value)
+        return value
+
+    def _add_polynomial(
+        self, terms: list[tuple[list[int], float]], cells: list[Cell], total: Any
+    ) -> Any:
+        """Return `total` plus a sparse polynomial in `cells`, by Horner's rule."""
+        if not terms:
+            return total
+        if not cells:
+            constant = self._weight(sum(weight for _, weight in terms))
+            return constant if total is None else self._fma(total, None, constant)
+        cell, rest = cells[0], cells[1:]
+        groups: dict[int, list[tuple[list[int], float]]] = {}
+        for powers, weight in terms:
+            groups.setdefault(powers[0], []).append((powers[1:], weight))
+        order = sorted(groups, reverse=True)
+        if order == [0]:
+            return self._add_polynomial(groups[0], rest, total)
+        value = self._add_polynomial(groups[order[0]], rest, None)
+        for power, lower in zip(order, [*order[1:], 0], strict=True):
+            if power:
+                addend = self._add_polynomial(groups.get(lower, []), rest, None if lower else total)
+                gap = power - lower
+                factors = [self._square(cell) for _ in range(gap // 2)] + [cell] * (gap % 2)
+                for factor in factors[:-1]:
+                    value = self._fma(factor, value, None)
+                value = self._fma(factors[-1], value, addend)
+        return value
+
+    def _square(self, cell: Cell) -> Result:
+        if cell not in self._squares:
+            self._squares[cell] = self._fma(cell, cell, None)
+        return self._squares[cell]
+
+    def _weight(self, value: float) -> Weight:
+        self.weights.append(float(value))
+        return Weight(len(self.weights) - 1)
+
+    def _fma(self, a: Any, b: Any, c: Any) -> Result:
+        return self._call("fma", a, b, c)
+
+    def _call(self, function: Any, *operands: Any) -> Result:
+        self.operations.append(Operation(function, operands))
+        return Result(len(self.operations) - 1)
+
+
+@lru_cache
+def torch_function(function: Any) -> Callable[..., torch.Tensor]:
+    """Return what an operation's `function` does to tensors."""
+    if function == "fma":
+        return _multiply_add
+    if function == "downhill":
+        return _downhill
+    from sympy import lambdify
+
+    names = ["sin", "cos", "tan", "exp", "log", "sqrt", "tanh", "sinh", "cosh"]
+    species, expression = function
+    functions = {name: getattr(torch, name) for name in names}
+    return lambdify(species, expression.evalf(17), [functions, "math"])
+
+
+def _multiply_add(a: torch.Tensor, b: Any, c: Any) -> torch.Tensor:
+    product = a if b is None else a * b
+    return product if c is None else product + c
+
+
+def _downhill(flux: torch.Tensor, gap: torch.Tensor) -> torch.Tensor:
+    """Cut off the flux where D(u) is negative, since that would make the scheme unstable."""
+    return torch.where(flux * gap < 0, 0, flux)

@@ -1,0 +1,5 @@
+"""The phase separation classifier."""
+
+from ._classifier import PSBCClassifier
+
+__all__ = ["PSBCClassifier"]
