@@ -49,9 +49,29 @@ def get_kernel(
             try:
                 _kernels[name] = _build(name, function, example, threaded)
             except Exception:  # no compiler, no cache folder, ...: eager mode needs neither
-                logging.getLogger("skrd").info("Cannot compile; using eager mode.", exc_info=True)
+                _log_fallback()
                 _kernels[name] = None
         return _kernels[name]
+
+
+@cache
+def compiled_or_eager(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `function` under `torch.compile`, which autograd needs, or itself if that fails."""
+    present = [torch.compile(function, dynamic=True)]
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return present[0](*arguments)
+        except torch._dynamo.exc.TorchDynamoException:
+            _log_fallback()
+            present[0] = function
+            return function(*arguments)
+
+    return call
+
+
+def _log_fallback() -> None:
+    logging.getLogger("skrd").info("Cannot compile; using eager mode.", exc_info=True)
 
 
 @cache

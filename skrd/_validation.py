@@ -18,7 +18,9 @@ def check_integer(value: Any, name: str, minimum: int = 1, maximum: float = math
     return int(value)
 
 
-def check_real(value: Any, name: str, *, allow_zero: bool = False, below: float = math.inf) -> float:
+def check_real(
+    value: Any, name: str, *, allow_zero: bool = False, below: float = math.inf
+) -> float:
     """Return `value` as a finite positive float, refusing bools and NaN."""
     # Scalars read from an .npz file are arrays without axes.
     if isinstance(value, np.ndarray) and value.ndim == 0:

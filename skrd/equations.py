@@ -31,7 +31,10 @@ def tanh(diffusivity: float = 0.5, rate: float = 10.0) -> Equation:
 
 
 def gray_scott(
-    diffusivity_u: float = 0.16, diffusivity_v: float = 0.08, feed: float = 0.035, kill: float = 0.06
+    diffusivity_u: float = 0.16,
+    diffusivity_v: float = 0.08,
+    feed: float = 0.035,
+    kill: float = 0.06,
 ) -> Equation:
     """``u_t = Du Δu - u v² + feed (1 - u)`` and ``v_t = Dv Δv + u v² - (feed + kill) v``."""
     return Equation(

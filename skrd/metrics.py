@@ -65,8 +65,12 @@ def _score_rollout(estimator: Any, X: ArrayLike, y: ArrayLike, n_steps: int) -> 
         if isinstance(estimator, Pipeline) and len(estimator) > 1:
             X = estimator[:-1].transform(X)
             before, estimator = as_array(X, "X"), estimator[-1]
-        links = [np.array_equal(a, b, equal_nan=True) for a, b in zip(after, before[1:], strict=False)]
-        starts = np.array([i for i in range(len(before) - n_steps + 1) if all(links[i : i + n_steps - 1])])
+        links = [
+            np.array_equal(a, b, equal_nan=True) for a, b in zip(after, before[1:], strict=False)
+        ]
+        starts = np.array(
+            [i for i in range(len(before) - n_steps + 1) if all(links[i : i + n_steps - 1])]
+        )
         if not len(starts):
             raise ValueError(
                 f"Scoring {n_steps} steps needs that many consecutive pairs of a movie "
@@ -74,6 +78,8 @@ def _score_rollout(estimator: Any, X: ArrayLike, y: ArrayLike, n_steps: int) -> 
             )
         X, after = before[starts], after[starts + n_steps - 1]
     try:
-        return -relative_l2_error(after, estimator.predict(X, **({"n_steps": n_steps} if n_steps > 1 else {})))
+        return -relative_l2_error(
+            after, estimator.predict(X, **({"n_steps": n_steps} if n_steps > 1 else {}))
+        )
     except FloatingPointError:
         return -np.inf

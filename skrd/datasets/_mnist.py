@@ -38,7 +38,9 @@ def load_mnist(
     if folder is None and os.environ.get("SKRD_DATA"):
         folder = Path(os.environ["SKRD_DATA"], "mnist")
     if folder is None:
-        X, y = fetch_openml("mnist_784", version=1, return_X_y=True, as_frame=False, parser="liac-arff")
+        X, y = fetch_openml(
+            "mnist_784", version=1, return_X_y=True, as_frame=False, parser="liac-arff"
+        )
         parts = [(X[:N_TRAIN], y[:N_TRAIN].astype(int)), (X[N_TRAIN:], y[N_TRAIN:].astype(int))]
     else:
         parts = [_read_part(Path(folder).expanduser(), prefix) for prefix in ("train", "t10k")]

@@ -60,10 +60,14 @@ def make_initial_condition(
 
 def _maze(points: np.ndarray) -> np.ndarray:
     """A square spiral whose wall and corridor are each 0.12 wide."""
-    corners = 0.12 * np.array([(-3, -3), (3, -3), (3, 3), (-3, 3), (-3, -1), (1, -1), (1, 1), (-1, 1)])
+    corners = 0.12 * np.array(
+        [(-3, -3), (3, -3), (3, 3), (-3, 3), (-3, -1), (1, -1), (1, 1), (-1, 1)]
+    )
     inside = np.zeros(points.shape[:-1], bool)
     for ends in np.stack([corners[:-1], corners[1:]], axis=1):
-        inside |= ((points > ends.min(axis=0) - 0.06) & (points < ends.max(axis=0) + 0.06)).all(axis=-1)
+        inside |= ((points > ends.min(axis=0) - 0.06) & (points < ends.max(axis=0) + 0.06)).all(
+            axis=-1
+        )
     return np.where(inside, 1.0, -1.0)
 
 

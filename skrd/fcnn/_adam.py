@@ -46,12 +46,19 @@ def fit_adam(
     transform = torch.block_diag(torch.eye(basis.n_diffusion, dtype=gram.dtype), whiten)
     scale = torch.tensor(basis.scale)[:, None]
     # In units of each species' scale, so that one learning rate suits all data.
-    transform = transform * torch.cat([1 / scale.expand(-1, basis.n_diffusion), torch.ones_like(scale).expand(-1, n_terms)], 1)[:, None]
+    transform = (
+        transform
+        * torch.cat(
+            [1 / scale.expand(-1, basis.n_diffusion), torch.ones_like(scale).expand(-1, n_terms)], 1
+        )[:, None]
+    )
 
     def design(cells: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         columns = torch.stack([cells[:, species_columns(basis, s)] for s in range(basis.n_species)])
         change = cells[:, -basis.n_species :].T / scale
-        return (columns @ transform).mT.contiguous().to(settings.device), change[:, None].to(settings.device)
+        return (columns @ transform).mT.contiguous().to(settings.device), change[:, None].to(
+            settings.device
+        )
 
     (X, y), (X_held, y_held) = design(train), design(held)
     weights = torch.tensor(rng.normal(0, 0.1, basis.shape)[:, None], device=settings.device)
@@ -70,7 +77,9 @@ def fit_adam(
             break
 
     law = ((transform @ best.cpu().mT)[..., 0] * scale).numpy()
-    law[:, : basis.n_diffusion : basis.diffusion_degree + 1].clip(min=0, out=law[:, : basis.n_diffusion : basis.diffusion_degree + 1])
+    law[:, : basis.n_diffusion : basis.diffusion_degree + 1].clip(
+        min=0, out=law[:, : basis.n_diffusion : basis.diffusion_degree + 1]
+    )
     unexplained = best_loss / total if (total := float(y_held.square().mean())) else 0.0
     return Estimate(basis, law, np.full((law.size, 1), np.nan), unexplained, [], n_iter=epoch)
 

@@ -64,7 +64,9 @@ class Basis:
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of a law's weights."""
-        return self.n_species, self.n_diffusion + math.comb(self.n_species + self.degree, self.degree)
+        return self.n_species, self.n_diffusion + math.comb(
+            self.n_species + self.degree, self.degree
+        )
 
     def each_monomial(self, values: torch.Tensor) -> Iterator[torch.Tensor]:
         """Evaluate the monomials in turn on `values`, which has the species on its first axis."""

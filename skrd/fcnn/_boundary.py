@@ -42,7 +42,9 @@ def choose_boundary(
     for axis, n in enumerate(movie.grid):
         errors = {}
         for trial, residual in residuals.items():
-            edges = [_strip(movie, residual, axis, first, reach, width) for first in (0, n - reach[axis])]
+            edges = [
+                _strip(movie, residual, axis, first, reach, width) for first in (0, n - reach[axis])
+            ]
             errors[trial[axis]] = float(sum(edge.square().mean() for edge in edges)) / 2 + rounding
         usual = (default[axis] if default else "neumann") if asked[axis] == "auto" else asked[axis]
         best = min(errors, key=errors.__getitem__)
@@ -54,7 +56,8 @@ def choose_boundary(
         inside = np.linspace(reach[axis], n - 2 * reach[axis], 5).astype(int)
         residual = next(field for trial, field in residuals.items() if trial[axis] == kind)
         typical = max(
-            float(_strip(movie, residual, axis, first, reach, width).square().mean()) for first in inside
+            float(_strip(movie, residual, axis, first, reach, width).square().mean())
+            for first in inside
         )
         chosen.append(kind)
         margins.append(0 if errors[kind] <= MISFIT_RATIO * (typical + rounding) else reach[axis])
@@ -73,7 +76,9 @@ def _strip(
 ) -> torch.Tensor:
     """Return the residual in a strip across `axis`, without the corners and averaged along it."""
     for other, n in enumerate(movie.grid):
-        start, length = (first, reach[axis]) if other == axis else (reach[other], n - 2 * reach[other])
+        start, length = (
+            (first, reach[axis]) if other == axis else (reach[other], n - 2 * reach[other])
+        )
         residual = residual.narrow(other + 2, start, length)
     if not width:
         return residual

@@ -50,7 +50,9 @@ def fit_more(
         n_species = pairs.before.shape[1]
         regression = Regression.of(pairs, settings.basis(pairs.span, HIGH_DEGREE.get(n_species, 3)))
     else:
-        span = np.array([np.minimum(pairs.span[0], earlier.span[0]), np.maximum(pairs.span[1], earlier.span[1])])
+        span = np.array(
+            [np.minimum(pairs.span[0], earlier.span[0]), np.maximum(pairs.span[1], earlier.span[1])]
+        )
         basis = settings.basis(span, 0).with_degree(earlier.basis.degree)
         regression = earlier.merged(replace(Regression.of(pairs, basis), span=span))
     estimate, is_exact = regression.solve(settings)
@@ -72,7 +74,9 @@ def with_boundary(
         movie = Movie.of(pairs, settings.device)
         if pairs.survey[1]:  # filled values would hide the small differences between the kinds
             movie.mask = torch.from_numpy(~_touches_nan(pairs)).double()
-        boundary, _ = choose_boundary(movie, estimate.basis, estimate.weights, 1, settings.boundary, 0, default)
+        boundary, _ = choose_boundary(
+            movie, estimate.basis, estimate.weights, 1, settings.boundary, 0, default
+        )
     return replace(estimate, boundary=boundary)
 
 

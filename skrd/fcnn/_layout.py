@@ -49,7 +49,11 @@ class Layout(NamedTuple):
 
 
 def detect_layout(
-    X: np.ndarray, y: np.ndarray, ndim: int | None, grid_shape: tuple[int, ...] | None, n_species: int
+    X: np.ndarray,
+    y: np.ndarray,
+    ndim: int | None,
+    grid_shape: tuple[int, ...] | None,
+    n_species: int,
 ) -> Layout:
     """Return the layout of training data, or say why it has none."""
     if grid_shape and ndim not in (None, len(grid_shape)):
@@ -86,7 +90,7 @@ def detect_layout(
 def _refuse_mistaken_field(X: np.ndarray, y: np.ndarray) -> None:
     """Refuse arrays that would pass for one 2-D field but are something else."""
     is_movie = len(X) > 2 and np.array_equal(y[:-1], X[1:], equal_nan=True)
-    if is_movie and not np.array_equal(X, y, equal_nan=True) and np.any(X != X[:1]):
+    if is_movie and not np.array_equal(X, y, equal_nan=True) and np.any(X[:1] != X):
         raise ValueError(
             f"X of shape {X.shape} would be read as one 2-D field, but each row of y is the next "
             "row of X, so this is a movie. Set ndim=1, or grid_shape if its rows are flattened."
@@ -133,7 +137,9 @@ def extract_patches(
     before = as_fields(as_array(u0, "u0"), n_species, ndim, "u0")[0]
     after = as_fields(as_array(u1, "u1"), n_species, ndim, "u1")[0]
     if before.shape != after.shape:
-        raise ValueError(f"u0 and u1 must have the same layout; got {np.shape(u0)}, {np.shape(u1)}.")
+        raise ValueError(
+            f"u0 and u1 must have the same layout; got {np.shape(u0)}, {np.shape(u1)}."
+        )
     species = (n_species,) * (n_species > 1)
     windows = sliding_window_view(before, (3,) * ndim, tuple(range(2, 2 + ndim)))  # type: ignore[call-overload]
     X = np.moveaxis(windows, 1, 1 + ndim).copy().reshape(-1, *species, *(3,) * ndim)

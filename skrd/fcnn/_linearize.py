@@ -13,7 +13,10 @@ NUDGE = 1e-6
 
 
 def derivatives(
-    forecast: Callable[[np.ndarray], torch.Tensor], basis: Basis, weights: np.ndarray, windows: Windows
+    forecast: Callable[[np.ndarray], torch.Tensor],
+    basis: Basis,
+    weights: np.ndarray,
+    windows: Windows,
 ) -> torch.Tensor:
     """Return the derivative by each weight, and then by each species' error in space.
 

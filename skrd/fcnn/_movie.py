@@ -33,7 +33,9 @@ class Movie:
     def of(cls, pairs: Pairs, device: torch.device) -> Self:
         before, after, lengths = pairs.before, pairs.after, pairs.chain_lengths()
         if not pairs.survey[1]:
-            return cls(to_tensor(before, float, CPU), to_tensor(after, float, CPU), lengths, None, device)
+            return cls(
+                to_tensor(before, float, CPU), to_tensor(after, float, CPU), lengths, None, device
+            )
         before, after = before.astype(float), after.astype(float)
         filled = np.isnan(after)
         unusable = in_large_holes(np.isnan(before).any(axis=1)) | in_large_holes(filled.any(axis=1))

@@ -90,4 +90,6 @@ def species_rms(field: torch.Tensor) -> torch.Tensor:
 def roughness(field: torch.Tensor) -> torch.Tensor:
     """Return each species' typical fourth difference, which is 8.4 σ for white noise."""
     axis = 2 + int(np.argmax(field.shape[2:]))
-    return species_rms(field.diff(4, dim=axis) if field.shape[axis] > 4 else second_difference(field, axis))
+    return species_rms(
+        field.diff(4, dim=axis) if field.shape[axis] > 4 else second_difference(field, axis)
+    )

@@ -92,7 +92,9 @@ class Regression:
             factors.append(triangular_factor(table))
             if len(factors) > 16:
                 factors = [np.linalg.qr(np.vstack(factors), mode="r")]
-        return cls(basis, np.linalg.qr(np.vstack(factors), mode="r"), n_cells, pairs.rounding, pairs.span)
+        return cls(
+            basis, np.linalg.qr(np.vstack(factors), mode="r"), n_cells, pairs.rounding, pairs.span
+        )
 
     def to_state(self) -> dict[str, Any]:
         """Return the regression as NumPy arrays and built-in types, to be saved."""
@@ -130,7 +132,9 @@ class Regression:
 
         columns = matrix @ model.basis.conversion(basis) @ model.support
         variance = model.rss / max(system.n_samples - columns.shape[1], 1)
-        error_factor = model.support @ np.linalg.inv(np.linalg.qr(columns, mode="r")) * variance**0.5
+        error_factor = (
+            model.support @ np.linalg.inv(np.linalg.qr(columns, mode="r")) * variance**0.5
+        )
         residuals = (target - columns @ model.coef).reshape(n_species, -1) * noise[:, None]
         left, total = (residuals**2).sum(axis=1), (changes**2).sum(axis=1)
         is_exact = left <= 30 * floors
@@ -151,7 +155,8 @@ def residual_fields(estimate: Estimate, pairs: Pairs) -> torch.Tensor:
     basis = estimate.basis
     table = regression_table(basis, pairs.before, pairs.after)
     residuals = [
-        table[s - basis.n_species] - torch.tensordot(torch.tensor(row), table[species_columns(basis, s)], 1)
+        table[s - basis.n_species]
+        - torch.tensordot(torch.tensor(row), table[species_columns(basis, s)], 1)
         for s, row in enumerate(estimate.weights)
     ]
     return torch.stack(residuals, dim=1).nan_to_num_(0.0)
@@ -168,7 +173,9 @@ def is_white(residual: torch.Tensor) -> bool:
         return False
     for axis in (0, *range(2, residual.ndim)):
         n = residual.shape[axis] - 1
-        products = (residual.narrow(axis, 0, n) * residual.narrow(axis, 1, n)).transpose(0, 1).flatten(1)
+        products = (
+            (residual.narrow(axis, 0, n) * residual.narrow(axis, 1, n)).transpose(0, 1).flatten(1)
+        )
         bound = torch.minimum(4 * products.norm(dim=1), 0.15 * energy)
         if (products.sum(dim=1).abs() > bound).any():
             return False

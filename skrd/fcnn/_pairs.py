@@ -102,7 +102,9 @@ class Pairs:
         """Return the pairs of frames that are `lag` intervals apart."""
         lengths = self.chain_lengths()
         ends = np.cumsum(lengths)
-        first = np.concatenate([np.arange(e - n, e - lag + 1) for e, n in zip(ends, lengths, strict=True)])
+        first = np.concatenate(
+            [np.arange(e - n, e - lag + 1) for e, n in zip(ends, lengths, strict=True)]
+        )
         lagged = type(self)(self.before[first], self.after[first + lag - 1])
         lagged.survey = self.survey
         return lagged

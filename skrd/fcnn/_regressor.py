@@ -102,6 +102,8 @@ class FCNNRegressor(RegressorMixin, Estimator):
         The values in use.
     boundary_ : str or tuple of str
         The boundary in use; a tuple if the axes differ.
+    dx_, dt_ : ndarray of shape (ndim,), float
+        The cell sizes and the interval of the fit.
     unexplained_ : float
         The share of the squared change between snapshots, after averaging, that the law leaves.
     data_range_ : ndarray of shape (n_species, 2)
@@ -123,10 +125,12 @@ class FCNNRegressor(RegressorMixin, Estimator):
 
     boundary_: str | tuple[str, ...]
     substeps_: int
+    diffusion_: np.ndarray
+    data_range_: np.ndarray
+    dx_: np.ndarray
+    dt_: float
     _law: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
     _trusted_range: np.ndarray
-    _dx: np.ndarray
-    _dt: float
 
     def __init__(
         self,
@@ -179,7 +183,11 @@ class FCNNRegressor(RegressorMixin, Estimator):
         return cls(**{**paper, **units, "solver": "adam", **overrides})
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, X_val: ArrayLike | None = None, y_val: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
     ) -> Self:
         """Learn the law that takes `X` to `y`.
 
@@ -199,7 +207,9 @@ class FCNNRegressor(RegressorMixin, Estimator):
             if self.solver == "adam":
                 held = None if X_val is None else self._read_pairs(X_val, y_val, reset=False)
                 rng = check_random_state(self.random_state)
-                estimate = fit_adam(pairs, held, settings, rng, self.learning_rate, self.max_iter, self.tol)
+                estimate = fit_adam(
+                    pairs, held, settings, rng, self.learning_rate, self.max_iter, self.tol
+                )
                 estimate = with_boundary(estimate, pairs, settings)
             else:
                 estimate, regression = fit_least_squares(pairs, settings)
@@ -215,7 +225,11 @@ class FCNNRegressor(RegressorMixin, Estimator):
         with self._fitting(afresh=is_first):
             pairs = self._read_pairs(X, y, reset=is_first)
             settings = self._settings(pairs)
-            if self.solver == "adam" or (settings.substeps or 1) > 1 or not (is_first or self._seen):
+            if (
+                self.solver == "adam"
+                or (settings.substeps or 1) > 1
+                or not (is_first or self._seen)
+            ):
                 raise ValueError(
                     "partial_fit extends only a least-squares fit of one explicit step, not one "
                     "by Adam or through sub-steps. Use fit, which streams over memory maps."
@@ -231,7 +245,9 @@ class FCNNRegressor(RegressorMixin, Estimator):
         check_is_fitted(self)
         layout, array = Layout(*self._layout), as_array(X, "X")
         if layout.kind != "fields" and array.ndim > 1:
-            validate_data(self, X if hasattr(X, "columns") else array, reset=False, skip_check_array=True)
+            validate_data(
+                self, X if hasattr(X, "columns") else array, reset=False, skip_check_array=True
+            )
         fields = layout.read(array)
         if layout.kind != "patches":
             return self._forecast(fields, True, n_steps, None).reshape(array.shape)
@@ -255,7 +271,10 @@ class FCNNRegressor(RegressorMixin, Estimator):
         """Return R² of the forecast over all cells, averaged over the species."""
         predicted, true = self.predict(X), as_array(y, "y")
         layout = Layout(*self._layout)
-        if true.shape != predicted.shape and (true.size, layout.kind) != (len(predicted), "patches"):
+        if true.shape != predicted.shape and (true.size, layout.kind) != (
+            len(predicted),
+            "patches",
+        ):
             raise ValueError(f"Expected y in the layout {predicted.shape}; got {true.shape}.")
         n_samples = len(predicted if layout.kind == "patches" else layout.read(predicted))
         true, predicted = (
@@ -290,12 +309,18 @@ class FCNNRegressor(RegressorMixin, Estimator):
         if after.shape == (*before.shape[:1], 1) != before.shape and n_species == 1:
             after = column_or_1d(after, warn=True)
         if reset:
-            self._layout: tuple[Any, ...] = tuple(detect_layout(before, after, ndim, grid, n_species))
+            self._layout: tuple[Any, ...] = tuple(
+                detect_layout(before, after, ndim, grid, n_species)
+            )
         layout = Layout(*self._layout)
         if layout.kind != "fields":
-            validate_data(self, X if hasattr(X, "columns") else before, reset=reset, skip_check_array=True)
+            validate_data(
+                self, X if hasattr(X, "columns") else before, reset=reset, skip_check_array=True
+            )
         pairs = layout.pairs(before, after)
-        check_values(*pairs.survey, "X or y", check_option(self.nan_policy, "nan_policy", ("raise", "omit")))
+        check_values(
+            *pairs.survey, "X or y", check_option(self.nan_policy, "nan_policy", ("raise", "omit"))
+        )
         return pairs
 
     def _settings(self, pairs: Pairs) -> Settings:
@@ -305,12 +330,18 @@ class FCNNRegressor(RegressorMixin, Estimator):
         check_real(self.learning_rate, "learning_rate")
         check_real(self.tol, "tol", allow_zero=True)
         check_integer(self.max_iter, "max_iter")
-        substeps = None if is_keyword(self.substeps) else check_integer(self.substeps, "substeps", 1, MAX_SUBSTEPS)
+        substeps = (
+            None
+            if is_keyword(self.substeps)
+            else check_integer(self.substeps, "substeps", 1, MAX_SUBSTEPS)
+        )
         if (substeps or 1) > 1 and (pairs.is_patches or self.solver == "adam"):
             raise ValueError(f"Patches and solver='adam' fit one step; got substeps={substeps}.")
         ndim = len(pairs.grid)
         return Settings(
-            degree=None if is_keyword(self.degree) else check_integer(self.degree, "degree", 0, MAX_DEGREE),
+            degree=None
+            if is_keyword(self.degree)
+            else check_integer(self.degree, "degree", 0, MAX_DEGREE),
             sparse=check_option(self.sparse, "sparse", (True, False)),
             dx=check_spacing(self.dx, ndim),
             boundary=check_boundary(self.boundary, ndim, "auto"),
@@ -321,9 +352,15 @@ class FCNNRegressor(RegressorMixin, Estimator):
         )
 
     def _store(
-        self, estimate: Estimate, regression: Regression | None, span: np.ndarray, settings: Settings
+        self,
+        estimate: Estimate,
+        regression: Regression | None,
+        span: np.ndarray,
+        settings: Settings,
     ) -> None:
-        vars(self).update(fitted_attributes(estimate, span, settings.dx, float(self.dt), settings.degree))
+        vars(self).update(
+            fitted_attributes(estimate, span, settings.dx, float(self.dt), settings.degree)
+        )
         self._seen: dict[str, Any] = regression.to_state() if regression else {}
         warn_about(estimate)
 
@@ -341,7 +378,9 @@ class FCNNRegressor(RegressorMixin, Estimator):
                 ExtrapolationWarning,
                 stacklevel=3,
             )
-        boundary = check_boundary(self.boundary_, len(self._dx))
-        scheme = Scheme.discretize(self.equation_, self._dx, self._dt, boundary, self.substeps_)
+        boundary = check_boundary(self.boundary_, len(self.dx_))
+        scheme = Scheme.discretize(self.equation_, self.dx_, self.dt_, boundary, self.substeps_)
         fields = fill_fields(fields) if has_nan else fields
-        return forecast(scheme, fields, is_batch, n_steps, save_every, self.device, self.compile, self.verbose)
+        return forecast(
+            scheme, fields, is_batch, n_steps, save_every, self.device, self.compile, self.verbose
+        )

@@ -24,7 +24,9 @@ def fitted_attributes(
     plain = replace(basis, origin=0 * ones, scale=ones, degree=degree)
     units = np.r_[np.repeat(dx**2, basis.diffusion_degree + 1), np.ones(len(plain.powers))] / dt
     to_plain = basis.conversion(plain)
-    diffusion, reaction = plain.split((to_plain @ estimate.weights.ravel()).reshape(plain.shape) * units)
+    diffusion, reaction = plain.split(
+        (to_plain @ estimate.weights.ravel()).reshape(plain.shape) * units
+    )
     errors = np.linalg.norm(to_plain @ estimate.error_factor, axis=1).reshape(plain.shape)
     diffusion_error, reaction_error = plain.split(errors * units)
 
@@ -43,15 +45,17 @@ def fitted_attributes(
         "reaction_coef_stderr_": reaction_error,
         "stencil_": _stencil(diffusion[..., 0] * dt / estimate.substeps / dx**2),
         "degree_": degree,
-        "boundary_": estimate.boundary[0] if len(set(estimate.boundary)) == 1 else estimate.boundary,
+        "boundary_": estimate.boundary[0]
+        if len(set(estimate.boundary)) == 1
+        else estimate.boundary,
         "substeps_": estimate.substeps,
         "unexplained_": estimate.unexplained,
         "data_range_": span.T.copy(),
         "n_iter_": estimate.n_iter,
         "_law": (law_diffusion, plain.powers.copy(), law_reaction, centered.origin),
         "_trusted_range": _trusted_range(estimate, span),
-        "_dx": dx,
-        "_dt": dt,
+        "dx_": dx,
+        "dt_": dt,
     }
 
 
@@ -97,5 +101,7 @@ def _stencil(weights: np.ndarray) -> np.ndarray:
     stencil = np.zeros((n_species, *(3,) * ndim))
     stencil[(..., *(1,) * ndim)] = 1 - 2 * weights.sum(axis=1)
     for axis in range(ndim):
-        stencil[(..., *(1,) * axis, slice(0, 3, 2), *(1,) * (ndim - axis - 1))] = weights[:, axis, None]
+        stencil[(..., *(1,) * axis, slice(0, 3, 2), *(1,) * (ndim - axis - 1))] = weights[
+            :, axis, None
+        ]
     return stencil

@@ -49,7 +49,9 @@ class Model(NamedTuple):
 
     @property
     def weights(self) -> np.ndarray:
-        return (self.directions @ self.coef)[: math.prod(self.basis.shape)].reshape(self.basis.shape)
+        return (self.directions @ self.coef)[: math.prod(self.basis.shape)].reshape(
+            self.basis.shape
+        )
 
     @property
     def extras(self) -> np.ndarray:
@@ -71,7 +73,9 @@ def select(system: System, settings: Settings) -> tuple[Model, list[str]]:
     search = _Search(system, settings)
     degree = search.dense_degree()
     if not settings.sparse:
-        return next(search.path(system.basis.with_origin(search.origins(degree)[-1]), degree)), search.undetermined()
+        return next(
+            search.path(system.basis.with_origin(search.origins(degree)[-1]), degree)
+        ), search.undetermined()
     degrees = {degree}
     if not search.is_exact(degree):
         # A short law of higher degree can beat every full polynomial of a lower one.
@@ -113,14 +117,20 @@ class _Search:
         # Where no polynomial fits, as in most experiments, higher powers only bend to the misfit
         # and forecast worse. Beyond logistic growth, each degree must remove half as much again.
         while settings.degree is None and self.top_degree > 2:
-            if self.dense_rss[self.top_degree - 1] - self.dense_rss[self.top_degree] > system.misfit / 2:
+            if (
+                self.dense_rss[self.top_degree - 1] - self.dense_rss[self.top_degree]
+                > system.misfit / 2
+            ):
                 break
             self.top_degree -= 1
         freedom = max(system.n_samples - self.sizes[-1], system.n_samples / 2, 1)
         penalty = max(math.log(max(system.n_samples, 1)), 4) + math.log(max(len(order), 1))
         penalty = 2 if system.is_rough else penalty
         self.threshold = max(penalty * self.dense_rss[-1] / freedom, system.floor)
-        self.sizes, self.dense_rss = self.sizes[: self.top_degree + 1], self.dense_rss[: self.top_degree + 1]
+        self.sizes, self.dense_rss = (
+            self.sizes[: self.top_degree + 1],
+            self.dense_rss[: self.top_degree + 1],
+        )
 
     def simplest(self, rss: np.ndarray, sizes: np.ndarray, steps: np.ndarray) -> int:
         """Of models in order of size, return the first that no larger one is worth replacing."""
@@ -163,7 +173,9 @@ class _Search:
         directions = np.eye(len(self.levels))[:, self.usable & (self.levels <= degree)]
         if self.settings.sparse and system.is_rough and not basis.origin.any():
             # A source that works from nothing fills empty space, so it too must be decisive.
-            without = np.eye(len(self.levels))[:, self.usable & (self.levels <= degree) & (self.levels != 0)]
+            without = np.eye(len(self.levels))[
+                :, self.usable & (self.levels <= degree) & (self.levels != 0)
+            ]
             if self._rss(matrix @ without) - self._rss(matrix @ directions) < system.misfit / 2:
                 directions = without
         if self.settings.sparse:
@@ -221,10 +233,19 @@ class _Search:
             rows = slice(s * basis.shape[1], s * basis.shape[1] + basis.n_diffusion)
             own = directions[rows].any(axis=0)
             shared = np.zeros((len(directions), per_axis.shape[1]))
-            shared[rows] = per_axis * directions[rows].any(axis=1).reshape(basis.ndim, -1).any(axis=0)
+            shared[rows] = per_axis * directions[rows].any(axis=1).reshape(basis.ndim, -1).any(
+                axis=0
+            )
             tied = np.c_[shared[:, shared.any(axis=0)], directions[:, ~own]]
             sizes = np.array([tied.shape[1], directions.shape[1]])
-            if self.simplest(np.array([self._rss(matrix @ tied), self._rss(matrix @ directions)]), sizes, sizes) == 0:
+            if (
+                self.simplest(
+                    np.array([self._rss(matrix @ tied), self._rss(matrix @ directions)]),
+                    sizes,
+                    sizes,
+                )
+                == 0
+            ):
                 directions = tied
         return directions
 

@@ -66,11 +66,15 @@ class _Fit:
         self.settings, self.rough_fit, self.is_rough = settings, rough_fit, rough_fit is not None
         self.work, self.is_noisy = 0, False
         self.movie = Movie.of(pairs, settings.device)
-        degree = max(rough_fit.law.degree, 2) if rough_fit else AUTO_DEGREE.get(pairs.before.shape[1], 3)
+        degree = (
+            max(rough_fit.law.degree, 2) if rough_fit else AUTO_DEGREE.get(pairs.before.shape[1], 3)
+        )
         self.widest = settings.basis(pairs.span, degree)
         self.widths = usable_widths(self.movie, self.widest)
         self.width = min(self.widths, key=lambda width: abs(width - START_WIDTH))
-        self.law, degree, self.undetermined = first_estimate(self.movie, self.widest, settings, self.width)
+        self.law, degree, self.undetermined = first_estimate(
+            self.movie, self.widest, settings, self.width
+        )
         self.basis = self._library(degree)
         self.weights = self.law.basis.convert(self.law.weights, self.basis)
         self.boundary = tuple("neumann" if kind == "auto" else kind for kind in settings.boundary)
@@ -107,13 +111,19 @@ class _Fit:
         old = self.width, self.boundary, self.margins
         with contextlib.suppress(FloatingPointError):
             self._measure_noise()
-            width = choose_width(self.movie, self.basis, self.weights, self.residual, self.noise, self.widths)
-            width = float(os.environ.get("W",width))
+            width = choose_width(
+                self.movie, self.basis, self.weights, self.residual, self.noise, self.widths
+            )
             width = self.rough_fit.width if self.rough_fit else width
             if not self.margins or not self.width / 1.6 <= width <= self.width * 1.6:
                 self.width = width
             self.boundary, self.margins = choose_boundary(
-                self.movie, self.basis, self.weights, self._quick_substeps(), self.settings.boundary, self.width
+                self.movie,
+                self.basis,
+                self.weights,
+                self._quick_substeps(),
+                self.settings.boundary,
+                self.width,
             )
         self.margins = self.margins or [1] * self.basis.ndim
         if (self.width, self.boundary, self.margins) == old:
@@ -136,10 +146,14 @@ class _Fit:
         terms = system.matrix[:, :n_weights] @ model.basis.conversion(self.basis) @ model.support
         euler = system.matrix[:, n_weights]
         continuous, drift = np.linalg.lstsq(terms, np.c_[system.target, euler], rcond=1e-14)[0].T
-        substeps = self.settings.substeps or self._choose_substeps(model, system, terms, continuous, drift)
+        substeps = self.settings.substeps or self._choose_substeps(
+            model, system, terms, continuous, drift
+        )
         law = model._replace(directions=model.support, coef=continuous - drift / substeps)
         weights = law.basis.convert(law.weights, self.basis)
-        predicted = float(np.sum((system.target + self.pull - euler / substeps - terms @ law.coef) ** 2))
+        predicted = float(
+            np.sum((system.target + self.pull - euler / substeps - terms @ law.coef) ** 2)
+        )
         present = self._loss(self.residual)
         variance = predicted / system.n_samples
 
@@ -164,10 +178,11 @@ class _Fit:
         step = system.matrix[:, :n_weights] * (trial - self.weights).ravel()
         moved = float(np.sum(step.sum(axis=1) ** 2))
         total = float((self.change / self.units).square().sum())
-        self.drift_since_jacobian += math.sqrt(np.sum(step**2) / np.sum((system.matrix[:, :n_weights] * trial.ravel()) ** 2 + 1e-300))
+        self.drift_since_jacobian += math.sqrt(
+            np.sum(step**2) / np.sum((system.matrix[:, :n_weights] * trial.ravel()) ** 2 + 1e-300)
+        )
         settled = substeps == self.substeps and moved <= max(0.1 * variance, 1e-22 * total)
         self.law, self.weights, self.substeps, self.residual = law, trial, substeps, residual
-        if DEBUG: print(f"w={self.width} {self.boundary} {self.margins} L={self.basis.degree} m={substeps} share={share} n={system.n_samples:.0f} loss={present/total:.2e}>{predicted/total:.2e} rel={system.relevant/total:.1e} drift={self.drift_since_jacobian:.2g} ex={model.extras.round(3)}", f"{law.basis.equation(law.weights):.4g}".replace("\n",";"))
         library = self._library(law.degree)
         if self.drift_since_jacobian > 0.2 or library.degree > self.basis.degree:
             self.weights, self.basis = self.basis.convert(trial, library), library
@@ -317,7 +332,11 @@ class _Fit:
         noise = math.sqrt(model.rss / system.n_samples)
         step = float(solver @ system.target)
         is_shown = model.extras[0] > 0 or 3 * noise * np.linalg.norm(solver) < step < 1.5
-        if is_shown and step > 0 and (seen := max(round(1 / step), 1)) <= max(4 * safe, min(affordable, 256)):
+        if (
+            is_shown
+            and step > 0
+            and (seen := max(round(1 / step), 1)) <= max(4 * safe, min(affordable, 256))
+        ):
             return seen if seen >= 0.49 * (diffusion + reaction) else safe
         errors = np.linalg.norm(np.linalg.pinv(terms), axis=1) * noise
         tolerance = np.maximum(EULER_TOLERANCE * np.abs(coef), 0.05 * errors) + 1e-300
@@ -333,7 +352,9 @@ class _Fit:
         assert self.jacobian is not None
         directions = torch.tensor((self.law.basis.conversion(self.basis) @ support).T.copy())
         terms = torch.tensordot(directions, self.jacobian, 1) / self.units
-        n_draws = int(np.clip(MAX_WORK / (self.residual.numel() * (self._quick_substeps() + 2)), 16, 64))
+        n_draws = int(
+            np.clip(MAX_WORK / (self.residual.numel() * (self._quick_substeps() + 2)), 16, 64)
+        )
         rng = np.random.default_rng(1)
         draws = [self.windows(self.noise.draw_residual(rng)) / self.units for _ in range(n_draws)]
         noise, design = torch.stack(draws), terms.flatten(1).T
@@ -342,5 +363,3 @@ class _Fit:
         left = noise - (design @ shifts).T.reshape_as(noise)
         observed = (self.windows(self.residual) / self.units).norm()
         return support @ (shifts * (observed / left.norm()).nan_to_num(0.0, 0.0)).numpy()
-import os
-DEBUG=os.environ.get("DBG")

@@ -51,7 +51,11 @@ def reduce(
         factor = factorise()
     totals = (species_rms(change) / units).square() * change[:, 0].numel()
     total = float(totals[totals >= 1e-6 * totals.max()].min())
-    excess = 0.0 if noise is None else (residual / units).square().sum() - 4 * (noise / units).square().sum()
+    excess = (
+        0.0
+        if noise is None
+        else (residual / units).square().sum() - 4 * (noise / units).square().sum()
+    )
     n_samples = min(independent_samples(residual / units) + rank, residual.numel())
     is_poor = float((residual / units).square().sum()) > ROUGH_SHARE * total
     system = System(
@@ -112,7 +116,9 @@ def choose_width(
     """
     rates = torch.tensor(np.abs(basis.split(weights)[0]).sum(axis=2).mean(axis=1))
     simple = replace(basis, degree=min(basis.degree, 3), diffusion_degree=0)
-    curvature = torch.stack([second_difference(noise.before, a + 2) for a in range(basis.ndim)]).sum(0)
+    curvature = torch.stack(
+        [second_difference(noise.before, a + 2) for a in range(basis.ndim)]
+    ).sum(0)
     scores: list[float] = []
     for width in widths:
         windows = movie.windows(width, [1] * basis.ndim)
@@ -123,8 +129,12 @@ def choose_width(
         left, false_signal = windows(residual), _by_species(windows(curvature))
         overlap = (false_signal * _by_species(windows(noise.residual))).sum(0).abs()
         attenuation = false_signal.square().sum(0) / information
-        variance = _by_species(left).square().sum(0) / independent_samples(left / species_rms(left).clamp(min=1e-300))
-        error = (overlap / information + 0.1 * (variance / information).sqrt()) / rates.clamp(min=1e-2)
+        variance = _by_species(left).square().sum(0) / independent_samples(
+            left / species_rms(left).clamp(min=1e-300)
+        )
+        error = (overlap / information + 0.1 * (variance / information).sqrt()) / rates.clamp(
+            min=1e-2
+        )
         scores.append(float((error + attenuation).nan_to_num(0.0, 0.0).sum()))
         if scores[-1] < 1e-3 or scores[-1] > 2 * min(scores):
             break

@@ -97,7 +97,9 @@ def _kernel_function(step: Step, ndim: int) -> Callable[..., torch.Tensor]:
                         offset = offsets[side] if operand.side else start
                         values.append(old[operand.species][cells + offset])
                     elif isinstance(operand, Result | Weight):
-                        values.append((results if isinstance(operand, Result) else weights)[operand.number])
+                        values.append(
+                            (results if isinstance(operand, Result) else weights)[operand.number]
+                        )
                     else:
                         values.append(operand)
                 results.append(function(*values))

@@ -100,7 +100,9 @@ def _read(text: str, species: Sequence[str], names: dict[str, Any]) -> Any:
 def _shift(rates: Sequence[Any], symbol: Any) -> Any:
     """Return c if every polynomial use of `symbol` is inside `symbol - c`, else 0."""
     sums = {part for rate in rates for part in rate.atoms(sympy.Add) if (part - symbol).is_number}
-    raised = {power.base for rate in rates for power in rate.atoms(sympy.Pow) if power.exp.is_Integer}
+    raised = {
+        power.base for rate in rates for power in rate.atoms(sympy.Pow) if power.exp.is_Integer
+    }
     shifted = sums & raised
     return symbol - shifted.pop() if len(shifted) == 1 and symbol not in raised else 0
 

@@ -96,7 +96,9 @@ def as_fields(array: np.ndarray, n_species: int, ndim: int, name: str) -> tuple[
     layout = f"([n,] {f'{n_species}, ' if n_species > 1 else ''}{', '.join('xyz'[:ndim])})"
     expected = f"Expected {name} in the layout {layout}; got shape {array.shape}."
     if array.ndim not in (n_axes, n_axes + 1) or array.size == 0:
-        raise ValueError(f"{expected} Set ndim and n_species to match. Reshape your data if need be.")
+        raise ValueError(
+            f"{expected} Set ndim and n_species to match. Reshape your data if need be."
+        )
     if n_species > 1 and array.shape[-n_axes] != n_species:
         raise ValueError(
             f"{expected} The species axis comes just before the grid axes: if it is last, "

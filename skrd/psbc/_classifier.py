@@ -57,6 +57,9 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     scheme : {"exponential", "euler"}, default="exponential"
         How the reaction is integrated: exactly for a fixed ``u - w``, or by the paper's Euler
         step with its rule for the time step.
+    dt : float or "auto", default="auto"
+        The time step of U, which for Euler's scheme is a cap. "auto" is 4 for images, 2 for
+        tables, and the paper's 0.2 for Euler's scheme.
     image_shape : tuple, "auto" or None, default="auto"
         ``(height, width)`` or ``(height, width, colours)``. "auto" takes the shape of the samples,
         or a square if the features fill one and neighbours in it correlate. `None` is a 1-D chain.
@@ -66,6 +69,8 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         Subtract the training mean from the features, as the paper does.
     loss : {"log", "squared"}, default="log"
         Cross-entropy, or the paper's squared error of the overlap S.
+    l2_penalty : float, default=1.0
+        With the log loss, the pull of P towards 1/2; like ``1 / C`` of `LogisticRegression`.
     max_shift : float, default=0.04
         In training, shift and stretch each image at random by up to this share of its size.
     learning_rate : float, default=0.02
@@ -77,7 +82,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     batch_size : int or "auto", default="auto"
         "auto" is 32 to 128, by the number of samples.
     max_iter : int or "auto", default="auto"
-        Epochs. "auto" is 8 for two classes and 12 for more, or as many as a small set needs.
+        Epochs. "auto" is 6 for two classes and 12 for more, or as many as a small set needs.
     early_stopping : bool, default=False
         Hold out samples, keep the epoch that classifies them best, and stop when none improves.
     validation_fraction : float, default=0.1
@@ -91,8 +96,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     device : str or torch.device, optional
         By default CUDA when present, and else the CPU.
     compile : bool or "auto", default="auto"
-        Accepted like the regressor's. Training is mostly matrix products and ends about as soon
-        as a compiler would, so the classifier always runs eagerly.
+        Whether to compile the reaction for training. "auto" does not: on a CPU it gains nothing.
     random_state : int or RandomState, optional
         Seeds the first weights, the order of the samples and their shifts.
     verbose : bool, default=False
@@ -122,8 +126,8 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         The images' shape, or `None`, and the grid that U lives on.
     n_weights_ : int
         How many numbers were trained.
-    n_iter_ : int
-        Epochs run.
+    n_iter_, n_samples_seen_ : int
+        Epochs run, and samples passed in, over all calls since the weights were drawn.
     loss_curve_, validation_scores_ : list of float
         The mean loss of each epoch and, with early stopping, the held-out accuracy after it.
 
@@ -139,6 +143,8 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     (5, 3, 16, 64)
     """
 
+    alpha_: np.ndarray
+    beta_: np.ndarray
     dt_u_: float
     dt_p_: float
     gain_: float
@@ -157,10 +163,12 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         basis: str = "partition",
         coupling: bool = True,
         scheme: str = "exponential",
+        dt: float | str = "auto",
         image_shape: Sequence[int] | str | None = "auto",
         coarsen: int | str = "auto",
         center: bool = False,
         loss: str = "log",
+        l2_penalty: float = 1.0,
         max_shift: float = 0.04,
         learning_rate: float = 0.02,
         phase_learning_rate: float | str = "auto",
@@ -187,10 +195,12 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         self.basis = basis
         self.coupling = coupling
         self.scheme = scheme
+        self.dt = dt
         self.image_shape = image_shape
         self.coarsen = coarsen
         self.center = center
         self.loss = loss
+        self.l2_penalty = l2_penalty
         self.max_shift = max_shift
         self.learning_rate = learning_rate
         self.phase_learning_rate = phase_learning_rate
@@ -210,7 +220,13 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     @classmethod
     def from_paper(cls, **overrides: Any) -> Self:
         """Return an unfitted classifier set up as the published ones for MNIST's 784 pixels."""
-        model = {"n_steps": 2, "n_channels": 1, "n_partitions": 196, "epsilon": 0.0, "scheme": "euler"}
+        model = {
+            "n_steps": 2,
+            "n_channels": 1,
+            "n_partitions": 196,
+            "epsilon": 0.0,
+            "scheme": "euler",
+        }
         data = {"image_shape": None, "coarsen": 1, "center": True, "max_shift": 0.0}
         rates = {"learning_rate": 0.1, "phase_learning_rate": 0.001, "schedule": "decay"}
         training = {"loss": "squared", "batch_size": 32, "max_iter": 20, "early_stopping": True}
@@ -225,11 +241,24 @@ class PSBCClassifier(ClassifierMixin, Estimator):
             rows, held = np.arange(len(labels)), None
             if self.early_stopping:
                 n_held = max(round(self.validation_fraction * len(rows)), len(self.classes_))
-                rows, held = train_test_split(rows, test_size=n_held, random_state=rng, stratify=labels)
+                rows, held = train_test_split(
+                    rows, test_size=n_held, random_state=rng, stratify=labels
+                )
             n_batches, start = -(-len(rows) // trainer.recipe.batch_size), trainer.n_updates
-            n_epochs = _design.choose_n_epochs(self.max_iter, n_batches, self.image_shape_ is not None, len(self.classes_))
+            n_epochs = _design.choose_n_epochs(
+                self.max_iter, n_batches, self.image_shape_ is not None, len(self.classes_)
+            )
             rate = one_cycle(n_epochs * n_batches) if self.schedule == "one_cycle" else paper_decay
-            self._train(trainer, features, labels, rows, held, n_epochs, lambda done: rate(done - start), rng)
+            self._train(
+                trainer,
+                features,
+                labels,
+                rows,
+                held,
+                n_epochs,
+                lambda done: rate(done - start),
+                rng,
+            )
         return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -241,10 +270,13 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         if is_new and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         if self.class_weight == "balanced":
-            raise ValueError("partial_fit cannot see the balance of the classes. Pass class_weight as a dict.")
+            raise ValueError(
+                "partial_fit cannot see the balance of the classes. Pass class_weight as a dict."
+            )
         with self._fitting(afresh=is_new):
             rng = check_random_state(self.random_state)
             features, labels, trainer = self._prepare(X, y, classes, is_new, rng)
+            trainer.recipe.n_samples = self.n_samples_seen_
             rng = np.random.RandomState([rng.randint(2**31), trainer.n_updates])
             rate = open_ended if self.schedule == "one_cycle" else paper_decay
             self._train(trainer, features, labels, np.arange(len(labels)), None, 1, rate, rng)
@@ -266,7 +298,9 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         if len(self.classes_) == 2:
             scores = np.c_[-scores, scores]
             return expit(scores) if self._loss == "log" else (scores + 0.5).clip(0, 1)
-        return softmax(scores if self._loss == "log" else np.log((scores + 0.5).clip(1e-12)), axis=1)
+        return softmax(
+            scores if self._loss == "log" else np.log((scores + 0.5).clip(1e-12)), axis=1
+        )
 
     def evolve(self, X: ArrayLike) -> np.ndarray:
         """Return U at every step, shaped ``(n, n_steps + 1, n_channels, n_features)``.
@@ -299,17 +333,32 @@ class PSBCClassifier(ClassifierMixin, Estimator):
             self.classes_ = unique_labels(y if classes is None else unwrap(classes))
             if len(self.classes_) < 2:
                 raise ValueError("PSBCClassifier needs at least 2 classes; got 1 class.")
-            self.image_shape_ = find_image_shape(features, self.image_shape, shape or features.shape[1:])
-        if not np.isin(y, self.classes_).all() or not (classes is None or np.array_equal(unique_labels(unwrap(classes)), self.classes_)):
-            raise ValueError(f"The classes {self.classes_} cannot change; got labels {np.unique(y)}.")
-        structure = _design.choose_structure(self, features.shape[1], self.image_shape_, len(self.classes_))
-        recipe = _design.choose_recipe(self, self.classes_, y, self.image_shape_ is not None, structure["n_steps"])
+            self.image_shape_ = find_image_shape(
+                features, self.image_shape, shape or features.shape[1:]
+            )
+        if not np.isin(y, self.classes_).all() or not (
+            classes is None or np.array_equal(unique_labels(unwrap(classes)), self.classes_)
+        ):
+            raise ValueError(
+                f"The classes {self.classes_} cannot change; got labels {np.unique(y)}."
+            )
+        structure = _design.choose_structure(
+            self, features.shape[1], self.image_shape_, len(self.classes_)
+        )
+        recipe = _design.choose_recipe(
+            self, self.classes_, y, self.image_shape_ is not None, structure["n_steps"]
+        )
         if is_new:
-            mesh, scaling = Mesh(*structure["mesh"]), Scaling.of(features, self.image_shape_ is not None, self.center)
+            mesh, scaling = (
+                Mesh(*structure["mesh"]),
+                Scaling.of(features, self.image_shape_ is not None, self.center),
+            )
             self._structure, self._loss, self._scaling = structure, recipe.loss, tuple(scaling)
             self.mesh_shape_, self.components_ = mesh.grid, None
             if self.basis == "pca":
-                self.components_ = _design.principal_components(features, scaling, mesh, structure["n_alphas"])
+                self.components_ = _design.principal_components(
+                    features, scaling, mesh, structure["n_alphas"]
+                )
             model = self._architecture()
             level = float(scaling(features[:: len(y) // 1000 + 1], model.device).mean())
             self._training = Trainer.new_state(model, recipe.loss, rng, level)
@@ -317,8 +366,15 @@ class PSBCClassifier(ClassifierMixin, Estimator):
             self.loss_curve_: list[float] = []
             self.validation_scores_: list[float] = []
         elif (structure, recipe.loss) != (self._structure, self._loss):
-            raise ValueError("The model's structure or loss has changed, so training cannot go on. Call fit without warm_start.")
-        return features, np.searchsorted(self.classes_, y), Trainer(self._architecture(), recipe, self._training)
+            raise ValueError(
+                "The model's structure or loss has changed, so training cannot go on. Call fit without warm_start."
+            )
+        self.n_samples_seen_: int = len(y) + (0 if is_new else self.n_samples_seen_)
+        return (
+            features,
+            np.searchsorted(self.classes_, y),
+            Trainer(self._architecture(), recipe, self._training),
+        )
 
     def _train(
         self,
@@ -334,7 +390,11 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         scaling, device = Scaling(*self._scaling), trainer.architecture.device
         losses, scores, best = [], [], {}
         for epoch in (bar := trange(n_epochs, disable=not self.verbose)):
-            losses.append(trainer.run_epoch(lambda chosen: scaling(features[chosen], device), labels, rows, schedule, rng))
+            losses.append(
+                trainer.run_epoch(
+                    lambda chosen: scaling(features[chosen], device), labels, rows, schedule, rng
+                )
+            )
             bar.set_postfix(loss=losses[-1], refresh=False)
             if held is None and epoch < n_epochs - 1:
                 continue
@@ -342,25 +402,39 @@ class PSBCClassifier(ClassifierMixin, Estimator):
             vars(self).update(present)
             if held is not None:
                 correct = _best_class(self._scores(features[held])) == labels[held]
-                scores.append(float(np.average(correct, weights=trainer.recipe.class_weight[labels[held]])))
+                scores.append(
+                    float(np.average(correct, weights=trainer.recipe.class_weight[labels[held]]))
+                )
                 best = present if scores[-1] == max(scores) else best
                 if epoch - np.argmax(scores) >= self.n_iter_no_change:
                     break
         vars(self).update(best)
-        self.loss_curve_, self.validation_scores_ = self.loss_curve_ + losses, self.validation_scores_ + scores
+        self.loss_curve_, self.validation_scores_ = (
+            self.loss_curve_ + losses,
+            self.validation_scores_ + scores,
+        )
         self.n_iter_ = len(self.loss_curve_)
 
     def _architecture(self) -> Architecture:
         device = resolve_device(self.device)
-        components = None if self.components_ is None else to_tensor(self.components_, np.float32, device)
+        components = (
+            None if self.components_ is None else to_tensor(self.components_, np.float32, device)
+        )
         fields = {**self._structure, "mesh": Mesh(*self._structure["mesh"])}
         return Architecture(**fields, components=components, device=device)
 
     def _model(self) -> tuple[Architecture, Dynamics]:
         """Build the equations from the public attributes, so that weights can be set by hand."""
         model = self._architecture()
-        steps = {name: to_tensor(getattr(self, f"{name}_"), np.float32, model.device) for name in ("alpha", "beta", "coupling", "epsilon")}
-        steps = {name: value for name, value in steps.items() if name == "alpha" or (value.numel() if name == "beta" else value.any())}
+        steps = {
+            name: to_tensor(getattr(self, f"{name}_"), np.float32, model.device)
+            for name in ("alpha", "beta", "coupling", "epsilon")
+        }
+        steps = {
+            name: value
+            for name, value in steps.items()
+            if name == "alpha" or (value.numel() if name == "beta" else value.any())
+        }
         return model, model.dynamics(steps, (float(self.dt_u_), float(self.dt_p_)))
 
     def _scores(self, features: np.ndarray) -> np.ndarray:

@@ -9,15 +9,21 @@ from sklearn.decomposition import PCA
 from sklearn.utils.class_weight import compute_class_weight
 
 from .._compile import COMPILE_OPTIONS
-from .._validation import check_integer, check_memory, check_option, check_real, check_verbose, is_keyword
+from .._validation import (
+    check_integer,
+    check_memory,
+    check_option,
+    check_real,
+    check_verbose,
+    is_keyword,
+)
 from ._inputs import Mesh, Scaling
-from ._model import H
 from ._training import Recipe
 
 if TYPE_CHECKING:
     from ._classifier import PSBCClassifier
 
-MIN_UPDATES = {"image": H.get("ui",700), "table": H.get("ut",300)}  # small data sets take more epochs to get there
+MIN_UPDATES = {"image": 500, "table": 300}  # small data sets take more epochs to get there
 
 
 def choose_structure(
@@ -26,7 +32,7 @@ def choose_structure(
     """Return the fields of an `Architecture` that can be saved as they are."""
     is_image, n_outputs = image_shape is not None, 1 if n_classes == 2 else n_classes
     mesh = Mesh.of(image_shape, n_features, _integer_or_auto(params.coarsen, "coarsen", None))
-    n_channels = _integer_or_auto(params.n_channels, "n_channels", H.get("C",16) if is_image else H.get("Ct",4))
+    n_channels = _integer_or_auto(params.n_channels, "n_channels", 16 if is_image else 4)
     n_parts = _integer_or_auto(params.n_partitions, "n_partitions", None)
     if n_channels < mesh.image[2] or (n_parts or 0) > mesh.n_cells:
         raise ValueError(
@@ -48,6 +54,8 @@ def choose_structure(
     # By default an image reacts alike everywhere, and only its phase knows about position.
     n_alphas = n_parts or (min(mesh.n_cells, 16) if is_pca else 1 if is_image else mesh.n_cells)
     n_steps = _integer_or_auto(params.n_steps, "n_steps", 3 if is_image and n_classes > 2 else 2)
+    scheme = check_option(params.scheme, "scheme", ("exponential", "euler"))
+    usual_dt = 0.2 if scheme == "euler" else 4.0 if is_image else 2.0
     check_memory(
         200.0 * n_steps * n_channels * (mesh.n_cells * (n_outputs + 8) + n_channels),
         f"A model with {n_steps} steps and {n_channels} channels",
@@ -63,14 +71,19 @@ def choose_structure(
         "n_phases": {"subordinate": n_parts or mesh.n_cells, "scalar": 1, "none": 0}[phase],
         "coupled": check_option(params.coupling, "coupling", (True, False)) and n_channels > 1,
         "epsilon": epsilon,
-        "scheme": check_option(params.scheme, "scheme", ("exponential", "euler")),
+        "scheme": scheme,
+        "dt": usual_dt if is_keyword(params.dt) else check_real(params.dt, "dt"),
         "boundary": check_option(params.boundary, "boundary", ("neumann", "periodic")),
     }
 
 
-def principal_components(X: np.ndarray, scaling: Scaling, mesh: Mesh, n_components: int) -> np.ndarray:
+def principal_components(
+    X: np.ndarray, scaling: Scaling, mesh: Mesh, n_components: int
+) -> np.ndarray:
     if n_components > len(X):
-        raise ValueError(f"basis='pca' needs n_partitions <= n_samples; got {n_components} > {len(X)}.")
+        raise ValueError(
+            f"basis='pca' needs n_partitions <= n_samples; got {n_components} > {len(X)}."
+        )
     cells = mesh.restrict(scaling(X, torch.device("cpu"))).mean(dim=0).flatten(0, 1).T.numpy()
     return PCA(n_components, random_state=0).fit(cells).components_
 
@@ -78,7 +91,6 @@ def principal_components(X: np.ndarray, scaling: Scaling, mesh: Mesh, n_componen
 def choose_recipe(
     params: "PSBCClassifier", classes: np.ndarray, y: np.ndarray, is_image: bool, n_steps: int
 ) -> Recipe:
-    check_option(params.compile, "compile", COMPILE_OPTIONS)
     check_option(params.schedule, "schedule", ("one_cycle", "decay"))
     for name in ("early_stopping", "warm_start", "center"):
         check_option(getattr(params, name), name, (True, False))
@@ -90,30 +102,44 @@ def choose_recipe(
     rate = check_real(params.learning_rate, "learning_rate")
     phase_rate = params.phase_learning_rate
     # P takes a push from every step, so its rate is divided among them.
-    phase_rate = H.get("pr",1.5) * rate / n_steps if is_keyword(phase_rate) else check_real(phase_rate, "phase_learning_rate")
+    phase_rate = (
+        1.5 * rate / n_steps
+        if is_keyword(phase_rate)
+        else check_real(phase_rate, "phase_learning_rate")
+    )
     present = np.unique(y)
     class_weight = np.ones(len(classes))
     if is_keyword(params.class_weight, "balanced"):
-        class_weight[np.searchsorted(classes, present)] = compute_class_weight("balanced", classes=present, y=y)
+        class_weight[np.searchsorted(classes, present)] = compute_class_weight(
+            "balanced", classes=present, y=y
+        )
     elif params.class_weight is not None:
         if not isinstance(params.class_weight, dict):
-            raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {params.class_weight!r}.")
+            raise ValueError(
+                f"class_weight must be a dict, 'balanced' or None; got {params.class_weight!r}."
+            )
         for weight in params.class_weight.values():
             check_real(weight, "Each class_weight", allow_zero=True)
         class_weight = compute_class_weight(params.class_weight, classes=classes, y=classes)
     return Recipe(
         loss=check_option(params.loss, "loss", ("log", "squared")),
+        gain=30.0 if is_image else 10.0,
+        l2_penalty=check_real(params.l2_penalty, "l2_penalty", allow_zero=True),
+        n_samples=len(y),
         learning_rate=rate,
         phase_learning_rate=phase_rate,
-        batch_size=_integer_or_auto(params.batch_size, "batch_size", int(np.clip(len(y) // 32, 32, 128))),
+        batch_size=_integer_or_auto(
+            params.batch_size, "batch_size", int(np.clip(len(y) // 32, 32, 128))
+        ),
         max_shift=max_shift if is_image else 0.0,
+        compile=check_option(params.compile, "compile", COMPILE_OPTIONS) is True,
         class_weight=class_weight,
     )
 
 
 def choose_n_epochs(max_iter: int | str, n_batches: int, is_image: bool, n_classes: int) -> int:
     least = math.ceil(MIN_UPDATES["image" if is_image else "table"] / n_batches)
-    return _integer_or_auto(max_iter, "max_iter", max(least, H.get("ep",8) if n_classes == 2 else 12))
+    return _integer_or_auto(max_iter, "max_iter", max(least, 6 if n_classes == 2 else 12))
 
 
 def _integer_or_auto(value: Any, name: str, auto: Any) -> Any:

@@ -4,11 +4,12 @@ Both U and P follow the Allen-Cahn reaction ``u (1 - u) (u - w)``. For U the thr
 a coupling to the other channels, and for P it is β.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 
+from .._compile import compiled_or_eager
 from ._diffusion import diffusion_solves
 
 EDGE = 1e-6  # how near to 0 and 1 the exponential scheme resolves a state
@@ -28,56 +29,71 @@ class Dynamics:
     scheme: str
     boundary: str
 
-    def states(self, initial: torch.Tensor) -> Iterator[torch.Tensor]:
+    def states(self, initial: torch.Tensor, compiled: bool = False) -> Iterator[torch.Tensor]:
         """Yield U after each step, from ``(n_channels, height, width, n_samples)``."""
         state, shape = initial, initial.shape
         n_steps = len(self.alpha)
-        solves = [[]] * n_steps if self.epsilon is None else diffusion_solves(self.epsilon, shape[1:3], self.boundary)
-        couplings = [None] * n_steps if self.coupling is None else self.coupling.unbind()
-        alphas = self.alpha.view(*self.alpha.shape[:2], *(shape[1:3] if self.alpha.shape[2] > 1 else (1, 1)), 1)
-        for alpha, coupling, step_solves in zip(alphas, couplings, solves, strict=True):
+        reaction = compiled_or_eager(react) if compiled else react
+        solves = (
+            [[]] * n_steps
+            if self.epsilon is None
+            else diffusion_solves(self.epsilon, shape[1:3], self.boundary)
+        )
+        # Thresholds are scaled by dt here, where they are small, and not on every sample.
+        cells = shape[1:3] if self.alpha.shape[2] > 1 else (1, 1)
+        offsets = (self.alpha * -self.dt_u).view(n_steps, shape[0], *cells, 1)
+        slopes: Sequence[torch.Tensor | float] = [self.dt_u] * n_steps
+        if self.coupling is not None:
+            identity = torch.eye(shape[0], dtype=initial.dtype, device=initial.device)
+            slopes = ((identity - self.coupling) * self.dt_u).unbind()
+        for slope, offset, step_solves in zip(slopes, offsets, solves, strict=True):
             # The paper reacts first. Diffusing first gives the coupling differences to work on.
             if self.scheme == "euler":
-                state = self._react(state, _excess(state, alpha, coupling), self.dt_u)
+                state = reaction(state, slope, offset, self.scheme)
             for solve in step_solves:
                 state = solve(state)
             if self.scheme != "euler":
-                state = self._react(state, _excess(state, alpha, coupling), self.dt_u)
+                state = reaction(state, slope, offset, self.scheme)
             yield state
 
     def phase(self) -> torch.Tensor:
         """Return the final P, ``(n_outputs, n_channels, n_phases)``; without a phase it is 0."""
         if self.beta is None:
             return self.alpha.new_zeros(1, self.alpha.shape[1], 1)
-        phase = self.beta.new_full((), 0.5)
-        for beta in self.beta:
-            phase = self._react(phase, phase - beta, self.dt_p)
+        phase = self.beta.new_full(self.beta.shape[1:], 0.5)
+        for offset in self.beta * -self.dt_p:
+            phase = react(phase, self.dt_p, offset, self.scheme)
         return phase
 
-    def _react(self, state: torch.Tensor, excess: torch.Tensor, dt: float) -> torch.Tensor:
-        """Advance ``u' = u (1 - u) excess`` by `dt`, holding `excess` fixed."""
-        if self.scheme == "euler":
-            return torch.addcmul(state, torch.addcmul(state, state, state, value=-1), excess, value=dt)
-        # The exact solution. It stays in [0, 1] for any threshold, so dt need not shrink.
-        return torch.add(torch.logit(state, EDGE), excess, alpha=dt).sigmoid_()
+
+def react(
+    state: torch.Tensor, slope: torch.Tensor | float, offset: torch.Tensor, scheme: str
+) -> torch.Tensor:
+    """Take one step of ``u' = u (1 - u) (u - w)``, given ``dt (u - w) = slope u + offset``."""
+    if isinstance(slope, torch.Tensor):
+        push = (slope @ state.flatten(1)).view(state.shape) + offset
+    else:
+        push = torch.add(offset, state, alpha=slope)
+    if scheme == "euler":
+        return torch.addcmul(state, torch.addcmul(state, state, state, value=-1), push)
+    # Exact while u - w is held fixed. It stays in [0, 1] for any w, so dt need not shrink.
+    return push.add_(torch.logit(state, EDGE)).sigmoid_()
 
 
-def _excess(state: torch.Tensor, alpha: torch.Tensor, coupling: torch.Tensor | None) -> torch.Tensor:
-    """Return ``u - w``."""
-    if coupling is None:
-        return state - alpha
-    mixing = torch.eye(len(coupling), dtype=coupling.dtype, device=coupling.device) - coupling
-    return (mixing @ state.flatten(1)).view(state.shape).sub_(alpha)
+def readout(phase: torch.Tensor, n_cells: int) -> torch.Tensor:
+    """Return W with ``S - 1/2 = W @ (U - 1/2)``, where S is the mean of U (1 - P) + (1 - U) P."""
+    size = phase.shape[1] * n_cells
+    return over_cells(torch.rsub(phase, 1 / size, alpha=2 / size), n_cells).flatten(1)
 
 
-def readout(phase: torch.Tensor, cell_phase: torch.Tensor) -> torch.Tensor:
-    """Return W with ``S - 1/2 = W @ (U - 1/2)``, where S is the mean of U (1 - P) + (1 - U) P.
-
-    `cell_phase` holds the number of each cell's P.
-    """
-    size = phase.shape[1] * len(cell_phase)
-    weights = torch.rsub(phase, 1 / size, alpha=2 / size)
-    return (weights if phase.shape[2] == len(cell_phase) else weights.index_select(2, cell_phase)).flatten(1)
+def over_cells(values: torch.Tensor, n_cells: int) -> torch.Tensor:
+    """Repeat each of the last axis's values over its run of cells, as `np.array_split` cuts them."""
+    n_parts = values.shape[-1]
+    size, n_longer = divmod(n_cells, n_parts)
+    if n_longer:
+        sizes = size + (torch.arange(n_parts, device=values.device) < n_longer)
+        return values.repeat_interleave(sizes, dim=-1, output_size=n_cells)
+    return values if size == 1 else values[..., None].expand(*values.shape, size).flatten(-2)
 
 
 def stable_dt(thresholds: torch.Tensor, cap: float, coupling: torch.Tensor | None = None) -> float:

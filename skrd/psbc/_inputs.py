@@ -15,7 +15,9 @@ MIN_NEIGHBOUR_CORRELATION = 0.25
 N_PLACEMENTS = 64
 
 
-def find_image_shape(X: np.ndarray, image_shape: Any, given: tuple[int, ...]) -> tuple[int, ...] | None:
+def find_image_shape(
+    X: np.ndarray, image_shape: Any, given: tuple[int, ...]
+) -> tuple[int, ...] | None:
     """Return ``(height, width[, colours])``, or `None` if the features are a plain row."""
     if image_shape is None:
         return None
@@ -39,7 +41,9 @@ def _is_smooth(X: np.ndarray, side: int) -> bool:
     images = (images - images.mean(axis=0)) / (images.std(axis=0) + 1e-300)
     shifts = [(1, 0), (0, 1), (side // 2, side // 2)]
     down, across, far = (np.sum(images * np.roll(images, shift, (1, 2))) for shift in shifts)
-    return bool(min(down, across) - max(far, 0) * 0.5 > MIN_NEIGHBOUR_CORRELATION * np.sum(images**2))
+    return bool(
+        min(down, across) - max(far, 0) * 0.5 > MIN_NEIGHBOUR_CORRELATION * np.sum(images**2)
+    )
 
 
 class Scaling(NamedTuple):
@@ -77,7 +81,9 @@ class Mesh(NamedTuple):
     grid: tuple[int, ...]  # (height, width)
 
     @classmethod
-    def of(cls, image_shape: tuple[int, ...] | None, n_features: int, coarsen: int | None) -> "Mesh":
+    def of(
+        cls, image_shape: tuple[int, ...] | None, n_features: int, coarsen: int | None
+    ) -> "Mesh":
         image = (*(image_shape or (n_features,)), 1, 1)[:3]
         if coarsen is None:
             limit = max(image[:2]) if image_shape is None else MAX_MESH
@@ -88,7 +94,9 @@ class Mesh(NamedTuple):
     def n_cells(self) -> int:
         return math.prod(self.grid)
 
-    def restrict(self, features: torch.Tensor, placements: list[torch.Tensor] | None = None) -> torch.Tensor:
+    def restrict(
+        self, features: torch.Tensor, placements: list[torch.Tensor] | None = None
+    ) -> torch.Tensor:
         """Average rows of features onto the mesh, as ``(colours, height, width, n_samples)``.
 
         `placements` are each sample's averaging matrices for the two axes, to move its image.
@@ -97,9 +105,12 @@ class Mesh(NamedTuple):
         if placements is not None:
             images = placements[0][:, None] @ images @ placements[1][:, None].mT
         elif self.grid != self.image[:2]:
-            rows, columns = (_overlaps(n, np.linspace(0, n, m + 1)[None]).to(features) for n, m in zip(self.image, self.grid, strict=False))
+            rows, columns = (
+                _overlaps(n, np.linspace(0, n, m + 1)[None]).to(features)
+                for n, m in zip(self.image, self.grid, strict=False)
+            )
             images = rows[0] @ images @ columns[0].T
-        return images.permute(1, 2, 3, 0).contiguous()
+        return images.permute(1, 2, 3, 0)
 
     def random_placements(self, max_shift: float, rng: np.random.RandomState) -> list[torch.Tensor]:
         """Return, for each axis, averaging matrices whose two ends are moved at random."""
@@ -111,12 +122,16 @@ class Mesh(NamedTuple):
         return placements
 
     def cell_of_feature(self) -> np.ndarray:
-        rows, columns = (((np.arange(n) + 0.5) * m / n).astype(int) for n, m in zip(self.image, self.grid, strict=False))
+        rows, columns = (
+            ((np.arange(n) + 0.5) * m / n).astype(int)
+            for n, m in zip(self.image, self.grid, strict=False)
+        )
         return np.repeat((rows[:, None] * self.grid[1] + columns).ravel(), self.image[2])
 
 
 def spread_channels(colours: torch.Tensor, n_channels: int) -> torch.Tensor:
     """Start each channel from a copy of the features, taking the colours in turn."""
+    colours = colours.contiguous()
     if len(colours) == 1:
         return colours.expand(n_channels, -1, -1, -1)
     return colours[torch.arange(n_channels) % len(colours)]

@@ -7,15 +7,12 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from ._dynamics import Dynamics, stable_dt
+from ._dynamics import Dynamics, over_cells, stable_dt
 from ._inputs import Mesh
 
 Weights = dict[str, torch.Tensor]
 
-# The time steps of U and P: the paper's caps for Euler's scheme, and fixed for the exponential.
-TIME_STEPS = {"euler": (0.2, 1.0), "exponential": (4.0, 1.0)}
-import os,json
-H=json.loads(os.environ.get("H","{}"))
+DT_P = 1.0
 
 
 @dataclass(frozen=True)
@@ -32,11 +29,12 @@ class Architecture:
     coupled: bool
     epsilon: float | None  # None if it is learned
     scheme: str
+    dt: float  # with Euler's scheme, only a cap
     boundary: str
     components: torch.Tensor | None  # (n_alphas, n_cells) for the PCA basis
     device: torch.device
 
-    @property
+    @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each group of weights that is trained."""
         n_sets, n_channels = -(-self.n_steps // self.share_steps), self.n_channels
@@ -53,23 +51,15 @@ class Architecture:
     def state_size(self) -> int:
         return self.n_channels * self.mesh.n_cells
 
-    @cached_property
-    def cell_phase(self) -> torch.Tensor:
-        return partition(self.mesh.n_cells, max(self.n_phases, 1)).to(self.device)
-
-    @cached_property
-    def cell_alpha(self) -> torch.Tensor:
-        return partition(self.mesh.n_cells, self.n_alphas).to(self.device)
-
     def initial_weights(self, rng: np.random.RandomState, level: float) -> dict[str, np.ndarray]:
         """Draw weights; `level` is the mean of the initial state."""
         draws = {name: rng.normal(size=shape) for name, shape in self.shapes.items()}
         # Channels that start far apart learn different things.
         starts = {
-            "alpha": (0.5, 0.1) if self.scheme == "euler" else (level, H.get("a0",0.3)),
+            "alpha": (0.5, 0.1) if self.scheme == "euler" else (level, 0.3),
             "beta": (0.5, 0.1 if self.scheme == "euler" else 0.005),
             "coupling": (0.0, 1 / math.sqrt(self.n_channels)),
-            "log_epsilon": (H.get("e0",-0.5), 0.75),
+            "log_epsilon": (-0.5, 0.75),
         }
         return {name: starts[name][0] + starts[name][1] * draw for name, draw in draws.items()}
 
@@ -79,30 +69,30 @@ class Architecture:
         if self.coupled:
             # A threshold follows the differences between channels, not their common level.
             steps["coupling"] = weights["coupling"] - weights["coupling"].mean(dim=2, keepdim=True)
-            if H.get("own"): steps["coupling"]=steps["coupling"]+H["own"]*torch.eye(self.n_channels)
         if self.epsilon is None:
             steps["epsilon"] = steps.pop("log_epsilon").exp()
         elif self.epsilon:
-            steps["epsilon"] = weights["alpha"].new_full((*weights["alpha"].shape[:2], 2), self.epsilon)
+            steps["epsilon"] = weights["alpha"].new_full(
+                (*weights["alpha"].shape[:2], 2), self.epsilon
+            )
         if self.share_steps == 1:
             return steps
-        return {name: value.repeat_interleave(self.share_steps, 0)[: self.n_steps] for name, value in steps.items()}
+        return {
+            name: value.repeat_interleave(self.share_steps, 0)[: self.n_steps]
+            for name, value in steps.items()
+        }
 
     def dynamics(self, steps: Weights, time_steps: tuple[float, float] | None = None) -> Dynamics:
         """Return the equations for the result of `each_step`; by default with the dt rule."""
         alpha, beta, coupling = steps["alpha"], steps.get("beta"), steps.get("coupling")
         if self.components is not None:
             alpha = alpha @ self.components.to(alpha)
-        elif 1 < self.n_alphas < self.mesh.n_cells:
-            alpha = alpha.index_select(2, self.cell_alpha)
-        dt_u, dt_p = time_steps or TIME_STEPS[self.scheme]
+        elif self.n_alphas > 1:
+            alpha = over_cells(alpha, self.mesh.n_cells)
+        dt_u, dt_p = time_steps or (self.dt, DT_P)
         if self.scheme == "euler" and time_steps is None:
             dt_u = stable_dt(alpha, dt_u, coupling)
             dt_p = dt_p if beta is None else stable_dt(beta, dt_p)
-        return Dynamics(alpha, beta, coupling, steps.get("epsilon"), dt_u, dt_p, self.scheme, self.boundary)
-
-
-def partition(n_cells: int, n_parts: int) -> torch.Tensor:
-    """Return the part that each cell is in, for runs as `numpy.array_split` makes them."""
-    sizes = n_cells // n_parts + (np.arange(n_parts) < n_cells % n_parts)
-    return torch.from_numpy(np.repeat(np.arange(n_parts), sizes))
+        return Dynamics(
+            alpha, beta, coupling, steps.get("epsilon"), dt_u, dt_p, self.scheme, self.boundary
+        )

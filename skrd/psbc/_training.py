@@ -13,10 +13,9 @@ from torch.optim.adam import adam
 from .._torch import to_tensor
 from ._dynamics import readout
 from ._inputs import N_PLACEMENTS, spread_channels
-from ._model import H, Architecture
+from ._model import Architecture
 
-GAIN = H.get("gain",30.0)  # times the square root of the state's size, from S - 1/2 to a logit
-LABEL_SMOOTHING = H.get("ls",0.05)
+LABEL_SMOOTHING = 0.05
 WARM_UP = 0.15  # the share of a cycle in which the rate rises
 STAGED_VALUES = 2**20  # features that are moved onto the mesh at a time
 
@@ -24,7 +23,9 @@ Schedule = Callable[[int], float]
 
 
 def one_cycle(n_updates: int) -> Schedule:
-    return lambda done: min((done + 1) / (WARM_UP * n_updates + 1), (1 - done / n_updates) / (1 - WARM_UP), 1)
+    return lambda done: min(
+        (done + 1) / (WARM_UP * n_updates + 1), (1 - done / n_updates) / (1 - WARM_UP), 1
+    )
 
 
 def paper_decay(done: int) -> float:
@@ -39,10 +40,14 @@ def open_ended(done: int) -> float:
 @dataclass
 class Recipe:
     loss: str
+    gain: float  # times the square root of the state's size, from S - 1/2 to a logit
+    l2_penalty: float
+    n_samples: int  # the evidence that the penalty is weighed against
     learning_rate: float
     phase_learning_rate: float
     batch_size: int
     max_shift: float
+    compile: bool
     class_weight: np.ndarray
 
 
@@ -58,22 +63,33 @@ class Trainer:
         )
         self._mean_state = self._tensor(state["mean_state"]).clone()
         self._class_weight = self._tensor(recipe.class_weight)
-        self._gain = GAIN * math.sqrt(architecture.state_size)
+        self._gain = recipe.gain * math.sqrt(architecture.state_size)
         for weight in self.weights.values():
             weight.requires_grad_()
 
     @staticmethod
-    def new_state(architecture: Architecture, loss: str, rng: np.random.RandomState, level: float) -> dict[str, Any]:
+    def new_state(
+        architecture: Architecture, loss: str, rng: np.random.RandomState, level: float
+    ) -> dict[str, Any]:
         weights = architecture.initial_weights(rng, level)
         if loss == "log":
             weights |= {"bias": np.zeros(architecture.n_outputs), "sharpness": np.zeros(1)}
         zeros = {name: np.zeros_like(value) for name, value in weights.items()}
         mean_state = np.full(architecture.state_size, 0.5)
-        return {"weights": weights, "first": zeros, "second": zeros, "mean_state": mean_state, "n_updates": 0}
+        return {
+            "weights": weights,
+            "first": zeros,
+            "second": zeros,
+            "mean_state": mean_state,
+            "n_updates": 0,
+        }
 
     def state(self) -> dict[str, Any]:
         parts = {"weights": self.weights, "first": self._first, "second": self._second}
-        state = {part: {name: _array(value) for name, value in values.items()} for part, values in parts.items()}
+        state = {
+            part: {name: _array(value) for name, value in values.items()}
+            for part, values in parts.items()
+        }
         return {**state, "mean_state": _array(self._mean_state), "n_updates": self.n_updates}
 
     @torch.no_grad()
@@ -85,14 +101,21 @@ class Trainer:
         gain, intercept = 1.0, torch.zeros(model.n_outputs)
         if self.recipe.loss == "log":
             sharpness = float(self.weights["sharpness"].exp())
-            offset = readout(dynamics.phase(), model.cell_phase) @ (self._mean_state - 0.5)
-            gain, intercept = sharpness * self._gain, sharpness * (self.weights["bias"] - self._gain * offset)
+            offset = readout(dynamics.phase(), model.mesh.n_cells) @ (self._mean_state - 0.5)
+            gain, intercept = (
+                sharpness * self._gain,
+                sharpness * (self.weights["bias"] - self._gain * offset),
+            )
         absent = {
             "beta": (model.n_steps, model.n_outputs, model.n_channels, 0),
             "coupling": (model.n_steps, model.n_channels, model.n_channels),
             "epsilon": (model.n_steps, model.n_channels, 2),
         }
-        arrays = {name: torch.zeros(shape) for name, shape in absent.items()} | steps | {"intercept": intercept}
+        arrays = (
+            {name: torch.zeros(shape) for name, shape in absent.items()}
+            | steps
+            | {"intercept": intercept}
+        )
         scalars = {"dt_u_": dynamics.dt_u, "dt_p_": dynamics.dt_p, "gain_": gain}
         return {f"{name}_": _array(value) for name, value in arrays.items()} | scalars
 
@@ -105,17 +128,24 @@ class Trainer:
         rng: np.random.RandomState,
     ) -> float:
         """Train once on `rows` in a random order, and return the mean loss."""
-        weights, first, second = (list(part.values()) for part in (self.weights, self._first, self._second))
-        rates = [self.recipe.phase_learning_rate if name == "beta" else self.recipe.learning_rate for name in self.weights]
+        weights, first, second = (
+            list(part.values()) for part in (self.weights, self._first, self._second)
+        )
+        rates = [
+            self.recipe.phase_learning_rate if name == "beta" else self.recipe.learning_rate
+            for name in self.weights
+        ]
         groups = {rate: [i for i, other in enumerate(rates) if other == rate] for rate in rates}
         counts = [self._tensor(self.n_updates).clone() for _ in weights]
         total = 0.0
         for initial, targets in self._batches(features, labels, rng.permutation(rows), rng):
-            loss, objective = self._loss(initial, targets, len(rows))
+            loss, objective = self._loss(initial, targets)
             gradients = torch.autograd.grad(objective, weights, materialize_grads=True)
             with torch.no_grad():
                 for rate, members in groups.items():
-                    lists = ([part[i] for i in members] for part in (weights, gradients, first, second))
+                    lists = (
+                        [part[i] for i in members] for part in (weights, gradients, first, second)
+                    )
                     adam(
                         *lists,
                         [],
@@ -136,7 +166,11 @@ class Trainer:
         return total / len(rows)
 
     def _batches(
-        self, features: Callable[[np.ndarray], torch.Tensor], labels: np.ndarray, rows: np.ndarray, rng: np.random.RandomState
+        self,
+        features: Callable[[np.ndarray], torch.Tensor],
+        labels: np.ndarray,
+        rows: np.ndarray,
+        rng: np.random.RandomState,
     ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         mesh, device = self.architecture.mesh, self.architecture.device
         # Batches of nearly equal size: a last one of a few samples would jolt the weights.
@@ -146,39 +180,58 @@ class Trainer:
         for first in range(0, len(batches), n_staged):
             group = batches[first : first + n_staged]
             chosen, sizes = np.concatenate(group), [len(batch) for batch in group]
-            placements = [axis.to(device)[rng.randint(N_PLACEMENTS, size=len(chosen))] for axis in bank]
+            placements = [
+                axis.to(device)[rng.randint(N_PLACEMENTS, size=len(chosen))] for axis in bank
+            ]
             staged = mesh.restrict(features(chosen), placements or None)
             targets = torch.from_numpy(labels[chosen]).to(device)
-            for colours, batch_targets in zip(staged.split(sizes, 3), targets.split(sizes), strict=True):
-                yield spread_channels(colours.contiguous(), self.architecture.n_channels), batch_targets
+            for colours, batch_targets in zip(
+                staged.split(sizes, 3), targets.split(sizes), strict=True
+            ):
+                yield spread_channels(colours, self.architecture.n_channels), batch_targets
 
-    def _loss(self, initial: torch.Tensor, targets: torch.Tensor, n_samples: int) -> tuple[torch.Tensor, torch.Tensor]:
+    def _loss(
+        self, initial: torch.Tensor, targets: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the loss to report, and the objective to differentiate."""
-        model = self.architecture
-        dynamics = model.dynamics(model.each_step({name: self.weights[name] for name in model.shapes}))
-        *_, final = dynamics.states(initial)
+        model, n_samples = self.architecture, self.recipe.n_samples
+        dynamics = model.dynamics(
+            model.each_step({name: self.weights[name] for name in model.shapes})
+        )
+        *_, final = dynamics.states(initial, self.recipe.compile)
         final = final.reshape(model.state_size, -1)
-        weights = readout(dynamics.phase(), model.cell_phase)
+        weights = readout(dynamics.phase(), model.mesh.n_cells)
         sample_weight = self._class_weight[targets]
         if self.recipe.loss == "squared":
-            classes = torch.arange(model.n_outputs, device=model.device)[:, None] + (model.n_outputs == 1)
+            classes = torch.arange(model.n_outputs, device=model.device)[:, None] + (
+                model.n_outputs == 1
+            )
             errors = torch.addmm(0.5 - (targets == classes).float(), weights, final - 0.5)
             loss = (errors.square() @ sample_weight).sum() / len(targets)
             return loss, loss
 
         # S varies far less between samples than with P, so it is read relative to the mean state.
-        self._mean_state = self._mean_state.lerp(final.detach().mean(dim=1), max(1 / (self.n_updates + 1), 0.1))
+        self._mean_state = self._mean_state.lerp(
+            final.detach().mean(dim=1), max(1 / (self.n_updates + 1), 0.1)
+        )
         offset = torch.addmv(self.weights["bias"], weights, self._mean_state, alpha=-self._gain)
         logits = torch.addmm(offset[:, None], weights, final, alpha=self._gain).T
         if model.n_outputs == 1:
             logits = torch.nn.functional.pad(logits, (1, 0))
         # Smoothed labels classify better but understate the odds, which one factor then restores.
         sharpened = logits.detach() * self.weights["sharpness"].exp()
-        loss = cross_entropy(sharpened, targets, reduction="none", label_smoothing=2 / (n_samples + 2)) @ sample_weight
-        smoothed = cross_entropy(logits, targets, reduction="none", label_smoothing=LABEL_SMOOTHING) @ sample_weight
-        objective = (loss + smoothed) / len(targets)
-        if H.get("l2"): objective = objective + weights.square().sum()*(H["l2"]*self._gain**2/n_samples)
-        return loss / len(targets), objective
+        loss = (
+            cross_entropy(sharpened, targets, reduction="none", label_smoothing=2 / (n_samples + 2))
+            @ sample_weight
+        )
+        smoothed = (
+            cross_entropy(logits, targets, reduction="none", label_smoothing=LABEL_SMOOTHING)
+            @ sample_weight
+        )
+        penalty = weights.square().sum() * (
+            self.recipe.l2_penalty * self._gain**2 / (2 * n_samples)
+        )
+        return loss / len(targets), (loss + smoothed) / len(targets) + penalty
 
     def _tensor(self, value: Any) -> torch.Tensor:
         return to_tensor(value, np.float32, self.architecture.device)

@@ -1,0 +1,45 @@
+"""Time skrd beside its peers: python examples/benchmarks/run.py [section ...]
+
+Needs the `bench` extra, a C++ compiler, MNIST, and an otherwise idle machine.
+"""
+
+import argparse
+import platform
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+import classifiers
+import fits
+import rollouts
+import scaling
+import torch
+
+SECTIONS = {
+    "rollouts": rollouts.warm,
+    "cliffs": rollouts.cliffs,
+    "cold": rollouts.cold,
+    "fits": fits.speed,
+    "spiral": fits.spiral,
+    "pairs": classifiers.pairs,
+    "ten": classifiers.ten_classes,
+    "scaling": scaling.sizes,
+    "memmap": scaling.memory_map,
+    "search": scaling.search,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
+    names = parser.parse_args().sections or SECTIONS
+    if unknown := set(names) - set(SECTIONS):
+        parser.error(f"unknown sections: {', '.join(unknown)}")
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    print(
+        f"{platform.machine()}, {torch.get_num_threads()} threads, {device}, torch {torch.__version__}"
+    )
+    for name in names:
+        print(f"\n## {name}")
+        for row in SECTIONS[name]():
+            print(*row, sep=" | ", flush=True)

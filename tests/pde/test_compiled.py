@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from reference import cubic, rough, step
+
+from skrd import _compile, equations, simulate
+from skrd.pde import BOUNDARIES, _fused, _stepper
+
+LAW = equations.allen_cahn(0.1, 0.05)
+
+
+@pytest.fixture
+def no_eager_mode(monkeypatch):
+    monkeypatch.delattr(_stepper, "bind_step")
+
+
+@pytest.mark.usefixtures("no_eager_mode")
+def test_one_kernel_serves_all_sizes_boundaries_and_coefficients():
+    simulate(LAW, rough(9, 9), compile=True, device="cpu")
+    n_kernels = len(_compile._kernels)
+    for boundary in [*BOUNDARIES, ("periodic", "dirichlet")]:
+        for shape, n_steps, rate in [
+            ((3, 3), 1, 0.05),
+            ((97, 21), 37, 0.01),
+            ((4, 5, 33), 16, -0.02),
+        ]:
+            u = rough(*shape)
+            law = equations.allen_cahn(0.2, rate)
+            result = simulate(
+                law, u, n_steps, boundary=boundary, substeps=1, compile=True, device="cpu"
+            )
+            np.testing.assert_allclose(
+                result, step(u, 0.2, cubic(rate), boundary, 2, n_steps), atol=1e-13
+            )
+    assert len(_compile._kernels) == n_kernels
+
+
+def test_a_threaded_kernel_with_every_kind_of_term(monkeypatch):
+    law = (
+        "u_t = ∇·((0.02 + 0.05 u) ∇u) - 0.1 u v² + 0.01 sin(v); v_t = 0.1 v_xx + 0.05 v_zz + 0.01 u"
+    )
+    u = (0.5 + 0.5 * rough(2, 33, 34, 35)).astype(np.float32)
+    expected = simulate(law, u, 21, ndim=3, compile=False)
+    monkeypatch.delattr(_stepper, "bind_step")
+    np.testing.assert_allclose(simulate(law, u, 21, ndim=3, compile=True), expected, atol=1e-5)
+
+
+@pytest.mark.usefixtures("no_eager_mode")
+def test_the_kernel_also_runs_under_torch_compile_as_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(_fused, "STEPS_PER_CALL", 2)
+    monkeypatch.setattr(_compile, "_kernels", {})
+    monkeypatch.setattr(
+        _compile,
+        "_build",
+        lambda _, function, example, __: _compile._just_in_time(function, example),
+    )
+    u = rough(9, 11)
+    result = simulate(LAW, u, 5, substeps=1, compile=True)
+    np.testing.assert_allclose(result, step(u, 0.1, cubic(), n_steps=5), atol=1e-14)
+
+
+@pytest.mark.parametrize(("compile_seconds", "n_builds"), [(1e9, 0), (0.0, 1)])
+def test_auto_compiles_only_when_that_pays(compile_seconds, n_builds, monkeypatch, tmp_path):
+    builds = []
+    monkeypatch.setenv("SKRD_CACHE", str(tmp_path))
+    monkeypatch.setattr(_compile, "_kernels", {})
+    monkeypatch.setattr(_compile, "_build", lambda name, *_: builds.append(name))
+    monkeypatch.setattr(_stepper, "COMPILE_SECONDS", compile_seconds)
+    monkeypatch.setattr(_stepper, "_PROBE_SECONDS", 0.0)
+    u = rough(9, 11)
+    np.testing.assert_allclose(
+        simulate(LAW, u, 50, substeps=1), step(u, 0.1, cubic(), n_steps=50), atol=1e-13
+    )
+    assert len(builds) == n_builds
+
+
+def test_without_a_compiler_the_results_are_the_same(tmp_path):
+    script = """
+import numpy as np, skrd
+u = np.random.default_rng(0).random((9, 9))
+runs = [skrd.simulate("u_t = 0.1 Δu", u, 20, compile=c, device="cpu") for c in (True, False)]
+assert np.array_equal(*runs)
+y = np.arange(9) % 2
+fits = [skrd.PSBCClassifier(compile=c, max_iter=2, random_state=0, device="cpu").fit(u, y) for c in (True, False)]
+assert np.array_equal(fits[0].alpha_, fits[1].alpha_)
+"""
+    folders = {"SKRD_CACHE": str(tmp_path), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+    environment = os.environ | folders | {"CXX": str(tmp_path / "no-compiler")}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    assert not list(tmp_path.glob("*.pt2"))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("compile", [False, True])
+def test_cuda_matches_the_cpu(compile):
+    u = rough(3, 65, 33)
+    for boundary in BOUNDARIES:
+        result = simulate(LAW, u, 37, boundary=boundary, substeps=1, compile=compile, device="cuda")
+        np.testing.assert_allclose(result, step(u, 0.1, cubic(), boundary, 2, 37), atol=1e-12)

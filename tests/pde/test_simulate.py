@@ -1,0 +1,155 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import cubic, rough, smooth, step
+
+from skrd import equations, simulate
+from skrd.pde import BOUNDARIES, _rollout
+
+LAW = equations.allen_cahn(0.1, 0.05)
+
+
+@given(
+    axes=st.lists(
+        st.tuples(st.integers(3, 9), st.sampled_from(BOUNDARIES), st.floats(1, 3)),
+        min_size=1,
+        max_size=3,
+    ),
+    batch=st.sampled_from([(), (1,), (3,)]),
+    n_steps=st.integers(0, 5),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_matches_numpy(axes, batch, n_steps, dtype):
+    grid, boundary, dx = zip(*axes, strict=True)
+    u = rough(*batch, *grid).astype(dtype)
+    result = simulate(LAW, u, n_steps, dx=dx, boundary=boundary, substeps=1)
+    expected = step(
+        u.astype(float), [0.1 / h**2 for h in dx], cubic(), boundary, len(grid), n_steps
+    )
+    assert result.dtype == dtype
+    np.testing.assert_allclose(result, expected, atol=10 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(
+    ("text", "reaction"),
+    [
+        ("0.1 sin(pi u)", lambda u: 0.1 * np.sin(np.pi * u)),
+        ("0.1 - 0.1 u^6 + 0.02 u^7", lambda u: 0.1 - 0.1 * u**6 + 0.02 * u**7),
+        ("0.1 (u - 2)^2 + 0.1 tanh(u)", lambda u: 0.1 * (u - 2) ** 2 + 0.1 * np.tanh(u)),
+        ("0.5", lambda u: 0.5),
+    ],
+)
+def test_other_reactions(text, reaction):
+    u = rough(8, 9)
+    result = simulate(f"u_t = 0.1 Δu + {text}", u, 3, substeps=1)
+    np.testing.assert_allclose(result, step(u, 0.1, reaction, n_steps=3), atol=1e-14)
+
+
+def test_two_species():
+    def reaction(w):
+        u, v = w[:, 0], w[:, 1]
+        return np.stack([0.035 * (1 - u) - u * v**2, u * v**2 - 0.095 * v], axis=1)
+
+    w = 0.3 + 0.2 * rough(2, 2, 7, 8)
+    expected = step(w, np.array([0.16, 0.08])[:, None, None], reaction, "periodic", n_steps=9)
+    result = simulate(equations.gray_scott(), w, 9, boundary="periodic", substeps=1)
+    np.testing.assert_allclose(result, expected, atol=1e-14)
+
+
+def test_density_dependent_diffusion():
+    u = 1 + rough(9, 8)
+    expected = step(u, 0.1, lambda u: 0, n_steps=5, potential=lambda u: u**2 / 2)
+    np.testing.assert_allclose(
+        simulate("u_t = ∇·(0.1 u ∇u)", u, 5, substeps=1), expected, atol=1e-14
+    )
+
+
+def test_diffusion_is_never_negative():
+    u = -1 - np.abs(rough(9, 8))
+    np.testing.assert_array_equal(simulate("u_t = ∇·(0.1 u ∇u)", u, 50), u)
+
+
+def test_a_heat_mode_decays_with_second_order_accuracy():
+    errors = []
+    for n in (16, 32, 64):
+        u = np.cos(np.pi * (np.arange(n) + 0.5) / n)
+        result = simulate(equations.heat(), u, dx=1 / n, dt=0.1, substeps=n**2)
+        errors.append(np.abs(result - u * np.exp(-0.1 * np.pi**2)).max())
+    np.testing.assert_allclose(np.divide(errors[:-1], errors[1:]), 4, rtol=0.02)
+
+
+@pytest.mark.parametrize("boundary", ["neumann", "periodic"])
+def test_mass_is_conserved(boundary):
+    u = 2 + rough(11, 13)
+    assert simulate(equations.heat(), u, 200, boundary=boundary).sum() == pytest.approx(
+        u.sum(), rel=1e-13
+    )
+
+
+def test_frames():
+    u = rough(2, 6, 7)
+    frames = simulate(LAW, u, 7, save_every=3, substeps=1)
+    expected = [step(u, 0.1, cubic(), n_steps=n) for n in (0, 3, 6, 7)]
+    np.testing.assert_allclose(frames, np.stack(expected, axis=1), atol=1e-14)
+    assert simulate(LAW, u[0], 7, save_every=3).shape == (4, 6, 7)
+
+
+@pytest.mark.parametrize("boundary", BOUNDARIES)
+def test_bands_and_batches_do_not_change_the_result(boundary, monkeypatch):
+    u = rough(5, 301, 6)
+    expected = simulate(LAW, u, 19, boundary=boundary, compile=False)
+    monkeypatch.setitem(_rollout.BATCH_BYTES, "cpu", 2 * u[0].nbytes)
+    np.testing.assert_allclose(
+        simulate(LAW, u, 19, boundary=boundary, compile=False), expected, atol=1e-14
+    )
+    monkeypatch.setattr(_rollout, "BAND_BYTES", u[0].nbytes // 3)
+    monkeypatch.delattr(_rollout, "Stepper")  # so that only bands can give an answer
+    np.testing.assert_allclose(
+        simulate(LAW, u, 19, boundary=boundary, compile=False), expected, atol=1e-14
+    )
+
+
+def test_memory_does_not_grow_with_the_steps():
+    peaks = []
+    for n_steps in (10, 10, 5000):
+        tracemalloc.start()
+        simulate(LAW, rough(20, 20), n_steps, compile=False)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
+
+
+def test_automatic_substeps_are_stable():
+    u = smooth(30, 30)
+    assert np.abs(simulate(equations.allen_cahn(5, 3), u, 20)).max() <= 1 + 1e-9
+
+
+def test_a_blow_up_names_the_first_step_that_is_not_finite():
+    u, n = np.float64(1.0), 0
+    with np.errstate(over="ignore"):
+        while np.isfinite(u):
+            u, n = u + 0.0005 * u * u, n + 1
+    with pytest.raises(FloatingPointError, match=f"at step {n}:"):
+        simulate("u_t = 0.0005 u²", np.ones(5), 10**9, substeps=1, compile=False)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_steps": 10**12, "save_every": 1}, "GB.*Raise save_every"),
+        ({"n_steps": -1}, "n_steps"),
+        ({"n_steps": 2.5}, "n_steps"),
+        ({"dx": (1, 1), "ndim": 1}, "one per axis"),
+        ({"dx": 1e-9}, "sub-steps"),
+        ({"dt": np.nan}, "dt"),
+        ({"boundary": "open"}, "boundary"),
+        ({"device": "abacus"}, "device"),
+        ({"compile": 1}, "compile"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        simulate(LAW, rough(10, 10), **options)
