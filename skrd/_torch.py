@@ -1,5 +1,6 @@
 """Arrays in and out of torch, and the choice of device."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,17 @@ def as_array(data: Any, name: str) -> np.ndarray:
 def float_type(array: np.ndarray) -> np.dtype:
     """Return the float type of results computed from `array`."""
     return np.dtype(array.dtype.type if array.dtype.kind == "f" else np.float64)
+
+
+def zeros_like(like: torch.Tensor, *shape: int) -> torch.Tensor:
+    """Return zeros of the type and on the device of `like`, starting on a cache line."""
+    if like.device.type != "cpu":
+        return like.new_zeros(shape)
+    # NumPy asks for huge pages, which makes the first touch of a large buffer far quicker.
+    size = math.prod(shape)
+    memory = torch.from_numpy(np.zeros(size + 64, like.numpy().dtype))
+    start = -memory.data_ptr() % 64 // memory.element_size()
+    return memory[start : start + size].view(shape)
 
 
 def to_tensor(array: Any, dtype: DTypeLike, device: torch.device) -> torch.Tensor:

@@ -45,6 +45,16 @@ def check_verbose(value: Any) -> bool:
     return bool(value if isinstance(value, bool | np.bool_) else check_integer(value, "verbose", 0))
 
 
+def check_seed(random_state: Any) -> np.random.RandomState:
+    """Like scikit-learn's `check_random_state`, but `None` leaves NumPy's global state alone."""
+    if isinstance(random_state, np.random.RandomState):
+        return random_state
+    is_fresh = random_state is None
+    return np.random.RandomState(
+        None if is_fresh else check_integer(random_state, "random_state", 0)
+    )
+
+
 def is_keyword(value: Any, keyword: str = "auto") -> bool:
     """Whether a parameter that may also hold an array is set to `keyword`."""
     return isinstance(value, str) and value == keyword

@@ -168,7 +168,7 @@ def test_bad_numbers(kind, name, value):
 def test_every_parameter_is_validated(kind):
     model, X, y = CASES[kind]
     for name in model.get_params():
-        with pytest.raises(ValueError, match=f"{name}|seed"):
+        with pytest.raises(ValueError, match=name):
             clone(model).set_params(**{name: "nonsense"}).fit(X, y)
 
 

@@ -4,9 +4,15 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.utils import check_random_state
 
-from .._validation import check_integer, check_memory, check_option, check_real, check_shape
+from .._validation import (
+    check_integer,
+    check_memory,
+    check_option,
+    check_real,
+    check_seed,
+    check_shape,
+)
 from ..pde import Equation, simulate
 
 INITIAL_CONDITIONS = ("random", "circle", "star", "circles", "torus", "maze")
@@ -33,7 +39,7 @@ def make_initial_condition(
         Seeds "random" and "circles".
     """
     check_option(kind, "kind", INITIAL_CONDITIONS)
-    shape, rng = check_shape(shape, "shape"), check_random_state(random_state)
+    shape, rng = check_shape(shape, "shape"), check_seed(random_state)
     width = math.sqrt(2) * check_real(interface_width, "interface_width")
     check_memory(64 * math.prod(shape), f"A field of shape {shape}", "Use a smaller shape.")
     if kind == "random":
@@ -108,7 +114,7 @@ def make_snapshots(
     u0, u1 : ndarray of shape ([n_pairs,] [n_species,] *shape)
     """
     law = equation if isinstance(equation, Equation) else Equation(equation)
-    shape, rng = check_shape(shape, "shape"), check_random_state(random_state)
+    shape, rng = check_shape(shape, "shape"), check_seed(random_state)
     noise = check_real(noise, "noise", allow_zero=True)
     leading = [] if n_pairs is None else [check_integer(n_pairs, "n_pairs")]
     leading += [law.n_species] * (law.n_species > 1)

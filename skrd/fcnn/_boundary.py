@@ -1,13 +1,15 @@
 """The boundary condition of each axis, from how well each kind predicts the edge cells."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from ..pde import BOUNDARIES
-from ._basis import Basis
 from ._movie import Movie
+from ._trial import Trial
 from ._windows import Windows
 
 SIGNIFICANCE = 12.0  # in variances of an edge residual
@@ -15,10 +17,7 @@ MISFIT_RATIO = 4.0
 
 
 def choose_boundary(
-    movie: Movie,
-    basis: Basis,
-    weights: np.ndarray,
-    substeps: int,
+    law: Trial,
     asked: tuple[str, ...],
     width: float = 0.0,
     default: tuple[str, ...] | None = None,
@@ -27,16 +26,24 @@ def choose_boundary(
 
     The edges of a crop obey no condition. A kind replaces `default` only if it is clearly better.
     """
-    reach = movie.reach(basis, weights, substeps)
+    movie, basis = law.movie, law.basis
+    reach = movie.reach(basis, law.weights, law.substeps)
     scale = torch.tensor(basis.scale).reshape(-1, *[1] * basis.ndim)
-    trials = {tuple(kind if given == "auto" else given for given in asked) for kind in BOUNDARIES}
-    residuals = {
-        trial: (movie.after - movie.advance(basis, weights, trial, substeps)).div_(scale)
-        for trial in sorted(trials)
-    }
-    if movie.mask is not None:
-        residuals = {trial: residual * movie.mask for trial, residual in residuals.items()}
     rounding = (1e-14 * (1 + np.abs(basis.origin / basis.scale).max())) ** 2
+
+    def misfit(boundary: tuple[str, ...]) -> torch.Tensor:
+        residual = replace(law, boundary=boundary, noise=None).residual.div_(scale)
+        return residual if movie.mask is None else residual.mul_(movie.mask)
+
+    def filled(kinds: Sequence[str]) -> tuple[str, ...]:
+        return tuple(k if given == "auto" else given for k, given in zip(kinds, asked, strict=True))
+
+    usual = filled(default or ["neumann"] * basis.ndim)
+    residuals = {usual: misfit(usual)}
+    if residuals[usual].square().max() <= rounding:
+        return usual, [0] * basis.ndim
+    for trial in (filled([kind] * basis.ndim) for kind in BOUNDARIES):
+        residuals[trial] = residuals[trial] if trial in residuals else misfit(trial)
 
     chosen, margins = [], []
     for axis, n in enumerate(movie.grid):
@@ -46,13 +53,16 @@ def choose_boundary(
                 _strip(movie, residual, axis, first, reach, width) for first in (0, n - reach[axis])
             ]
             errors[trial[axis]] = float(sum(edge.square().mean() for edge in edges)) / 2 + rounding
-        usual = (default[axis] if default else "neumann") if asked[axis] == "auto" else asked[axis]
         best = min(errors, key=errors.__getitem__)
         n_samples = 2 * edges[0].numel() / (1 + 2 * (width > 0)) ** basis.ndim
-        kind = best if errors[usual] > errors[best] * (1 + SIGNIFICANCE / n_samples) else usual
+        kind = (
+            best
+            if errors[usual[axis]] > errors[best] * (1 + SIGNIFICANCE / n_samples)
+            else usual[axis]
+        )
         # Where nothing has reached the edge yet, frozen edges fit best but mean nothing.
         if kind == "dirichlet" and not _is_held(movie, axis):
-            kind = usual
+            kind = usual[axis]
         inside = np.linspace(reach[axis], n - 2 * reach[axis], 5).astype(int)
         residual = next(field for trial, field in residuals.items() if trial[axis] == kind)
         typical = max(

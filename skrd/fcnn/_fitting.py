@@ -11,6 +11,7 @@ from ._one_step import Regression, is_white, residual_fields
 from ._pairs import Pairs
 from ._settings import Estimate, Settings
 from ._shooting import fit_through_substeps
+from ._trial import Trial
 
 LOW_DEGREE = 5  # tried first, since it is enough for most laws and far quicker
 HIGH_DEGREE = {1: 25, 2: 7}  # by the number of species
@@ -69,14 +70,13 @@ def with_boundary(
     estimate: Estimate, pairs: Pairs, settings: Settings, default: tuple[str, ...] | None = None
 ) -> Estimate:
     """Complete a one-step law that came from interior cells."""
-    boundary = tuple("neumann" if kind == "auto" else kind for kind in settings.boundary)
+    boundary = settings.default_boundary
     if "auto" in settings.boundary and not pairs.is_patches:
         movie = Movie.of(pairs, settings.device)
         if pairs.survey[1]:  # filled values would hide the small differences between the kinds
             movie.mask = torch.from_numpy(~_touches_nan(pairs)).double()
-        boundary, _ = choose_boundary(
-            movie, estimate.basis, estimate.weights, 1, settings.boundary, 0, default
-        )
+        trial = Trial(movie, estimate.basis, estimate.weights, 1, boundary)
+        boundary, _ = choose_boundary(trial, settings.boundary, default=default)
     return replace(estimate, boundary=boundary)
 
 

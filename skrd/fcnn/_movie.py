@@ -28,6 +28,7 @@ class Movie:
     mask: torch.Tensor | None
     device: torch.device
     filled: torch.Tensor | None = None  # the cells of `after` that were not observed
+    work: int = 0  # cell updates so far, with a charge for the overhead of each pass
 
     @classmethod
     def of(cls, pairs: Pairs, device: torch.device) -> Self:
@@ -71,13 +72,13 @@ class Movie:
         weights: np.ndarray,
         boundary: tuple[str, ...],
         substeps: int,
-        start: torch.Tensor | None = None,
+        start: torch.Tensor,
     ) -> torch.Tensor:
-        """Return where the law takes `start` in one interval; by default, the earlier frames."""
+        """Return where the law takes `start` in one interval."""
         law = basis.equation(weights)
         scheme = Scheme.discretize(law, np.ones(basis.ndim), 1.0, boundary, substeps)
-        fields = (self.before if start is None else start).numpy()
-        return torch.from_numpy(run(scheme, fields, 1, None, self.device, False)[:, 0])
+        self.work += (substeps + 4) * max(start.numel(), 10_000)
+        return torch.from_numpy(run(scheme, start.numpy(), 1, None, self.device, False)[:, 0])
 
     def stiffness(self, basis: Basis, weights: np.ndarray) -> tuple[float, float]:
         """Return the law's fastest rates of diffusion and reaction on these data, per interval."""

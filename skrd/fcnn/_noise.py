@@ -25,6 +25,7 @@ class Noise:
 
     def __init__(self, movie: Movie, residual: torch.Tensor, advance: Advance) -> None:
         self._movie, self._advance = movie, advance
+        residual = residual if movie.mask is None else residual * movie.mask
         self._base = advance(movie.before)
         # A residual is one frame's noise minus what the law leaves of another's, a share s of each
         # mode. This polynomial is within 1% of 1 / sqrt(1 + s²), which undoes that.
@@ -42,7 +43,7 @@ class Noise:
             (roughness(frames) / roughness(sample)).nan_to_num(0.0).clamp(max=1)
             for frames in (movie.before, movie.after)
         )
-        self.before = before.mul_(early)
+        self.before = before.mul_(torch.minimum(early, late))
         self.residual = after.mul_(late).sub_(self._response(before))
 
     def effects(self, measure: Advance) -> tuple[torch.Tensor, torch.Tensor]:

@@ -6,6 +6,7 @@ its memory does not depend on the amount of data and later data can be added to 
 
 import math
 from dataclasses import asdict, dataclass
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -171,10 +172,11 @@ def is_white(residual: torch.Tensor) -> bool:
     energy = squares.sum(dim=1)
     if (3 * energy**2 < 1000 * squares.square().sum(dim=1)).any():  # in too few cells to tell
         return False
-    for axis in (0, *range(2, residual.ndim)):
-        n = residual.shape[axis] - 1
+    for axis, lag in product((0, *range(2, residual.ndim)), (1, 2)):
+        if (n := residual.shape[axis] - lag) < 1:
+            continue
         products = (
-            (residual.narrow(axis, 0, n) * residual.narrow(axis, 1, n)).transpose(0, 1).flatten(1)
+            (residual.narrow(axis, 0, n) * residual.narrow(axis, lag, n)).transpose(0, 1).flatten(1)
         )
         bound = torch.minimum(4 * products.norm(dim=1), 0.15 * energy)
         if (products.sum(dim=1).abs() > bound).any():

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import Tags, check_random_state, column_or_1d
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._compile import COMPILE_OPTIONS
@@ -19,6 +19,7 @@ from .._validation import (
     check_integer,
     check_option,
     check_real,
+    check_seed,
     check_shape,
     check_spacing,
     check_verbose,
@@ -206,7 +207,7 @@ class FCNNRegressor(RegressorMixin, Estimator):
             settings, regression = self._settings(pairs), None
             if self.solver == "adam":
                 held = None if X_val is None else self._read_pairs(X_val, y_val, reset=False)
-                rng = check_random_state(self.random_state)
+                rng = check_seed(self.random_state)
                 estimate = fit_adam(
                     pairs, held, settings, rng, self.learning_rate, self.max_iter, self.tol
                 )
@@ -326,6 +327,7 @@ class FCNNRegressor(RegressorMixin, Estimator):
     def _settings(self, pairs: Pairs) -> Settings:
         check_option(self.compile, "compile", COMPILE_OPTIONS)
         check_option(self.solver, "solver", ("auto", "adam"))
+        check_seed(self.random_state)
         check_real(self.dt, "dt")
         check_real(self.learning_rate, "learning_rate")
         check_real(self.tol, "tol", allow_zero=True)

@@ -63,6 +63,14 @@ class Model(NamedTuple):
         directions = self.directions[: math.prod(self.basis.shape)]
         return directions[:, directions.any(axis=0)]
 
+    def with_positive_diffusion(self) -> "Model":
+        """Return the law with any negative constant of diffusion set to zero."""
+        negative = np.zeros(self.basis.shape, bool)
+        constants = slice(0, self.basis.n_diffusion, self.basis.diffusion_degree + 1)
+        negative[:, constants] = self.weights[:, constants] < 0
+        culprits = self.directions[: negative.size][negative.ravel()].any(axis=0)
+        return self._replace(coef=np.where(culprits, 0.0, self.coef))
+
     @property
     def degree(self) -> int:
         return self.basis.degree_of(self.weights)

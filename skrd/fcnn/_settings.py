@@ -25,6 +25,10 @@ class Settings:
     device: torch.device
     verbose: bool
 
+    @property
+    def default_boundary(self) -> tuple[str, ...]:
+        return tuple("neumann" if kind == "auto" else kind for kind in self.boundary)
+
     def basis(self, span: np.ndarray, auto_degree: int) -> Basis:
         """Return the basis to search: of the degree asked for, or else up to `auto_degree`."""
         degree = auto_degree if self.degree is None else self.degree

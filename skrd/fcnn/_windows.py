@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 WIDTHS = (0, 0.7, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # standard deviations, in cells
-FRAMES_PER_WIDTH = 6
+FRAMES_PER_WIDTH = 12
 
 
 @dataclass(frozen=True)

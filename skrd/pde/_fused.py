@@ -20,7 +20,8 @@ from .._compile import get_kernel, is_built, kernel_name
 from ._grid import BLOCK, FlatGrid
 from ._step import Cell, Result, Step, Weight, torch_function
 
-STEPS_PER_CALL = 16
+MAX_STEPS_PER_CALL = 16
+MAX_OPERATIONS_PER_CALL = 200  # compile time grows with these
 THREADED_CELLS = 30_000  # with fewer, threads would spend their time waiting for each other
 
 
@@ -30,8 +31,17 @@ class FusedSteps:
     def __init__(self, step: Step, grid: FlatGrid, buffers: torch.Tensor) -> None:
         self._step, self._grid, self._buffers = step, grid, buffers
         self._threaded = grid.length >= THREADED_CELLS
-        self._ndim = len(grid.strides) - 1
-        details = step.operations, step.outputs, self._ndim, buffers.dtype, buffers.device
+        # An even number, so that a full call ends in the buffer that it began in.
+        n_pairs = MAX_OPERATIONS_PER_CALL // (2 * len(step.operations))
+        self._n_fused = min(max(2 * n_pairs, 2), MAX_STEPS_PER_CALL)
+        details = (
+            step.operations,
+            step.outputs,
+            len(grid.strides),
+            self._n_fused,
+            buffers.dtype,
+            buffers.device,
+        )
         self.name = kernel_name([_kernel_function, Step], *details, self._threaded)
 
     def is_built(self) -> bool:
@@ -49,11 +59,11 @@ class FusedSteps:
         ]
         weights = torch.tensor([*self._step.weights, 0.0], dtype=buffers.dtype)
         bits = weights.view(torch.int32 if buffers.dtype == torch.float32 else torch.int64)
-        self._counts = [torch.tensor(n) for n in np.arange(STEPS_PER_CALL + 1)]
+        self._counts = [torch.tensor(n) for n in np.arange(self._n_fused + 1)]
         self._arguments = [
             [*buffers[first], *buffers[1 - first], *indices, layout, bits] for first in (0, 1)
         ]
-        function = _kernel_function(self._step, self._ndim)
+        function = _kernel_function(self._step, self._n_fused)
         example = [*self._arguments[0], self._counts[0]]
         self._kernel = get_kernel(self.name, function, example, self._threaded)
         return self._kernel is not None
@@ -61,15 +71,15 @@ class FusedSteps:
     def advance(self, first: int, n_steps: int) -> None:
         """Take `n_steps` steps, starting from buffer number `first`."""
         assert self._kernel is not None
-        n_calls, rest = divmod(n_steps, STEPS_PER_CALL)
-        arguments = [*self._arguments[first], self._counts[STEPS_PER_CALL]]
+        n_calls, rest = divmod(n_steps, self._n_fused)
+        arguments = [*self._arguments[first], self._counts[self._n_fused]]
         for _ in range(n_calls):
             self._kernel(arguments)
         if rest:
             self._kernel([*self._arguments[first], self._counts[rest]])
 
 
-def _kernel_function(step: Step, ndim: int) -> Callable[..., torch.Tensor]:
+def _kernel_function(step: Step, n_fused: int) -> Callable[..., torch.Tensor]:
     n_species = len(step.outputs)
     functions = [torch_function(operation.function) for operation in step.operations]
 
@@ -84,7 +94,7 @@ def _kernel_function(step: Step, ndim: int) -> Callable[..., torch.Tensor]:
             for i in range(len(step.weights))
         ]
         count: Any = n_steps.item()
-        for number in range(STEPS_PER_CALL):
+        for number in range(n_fused):
             # Steps beyond the count are loops of length zero.
             active = torch.sym_min(torch.sym_max(count - number, 0), 1)
             cells = torch.arange(active * n_blocks * BLOCK, device=device)

@@ -44,6 +44,8 @@ class FlatGrid:
 def flat_grid(shape: tuple[int, ...], boundary: tuple[str, ...]) -> FlatGrid:
     """Lay out a batch of shape ``(n_fields, *grid)``."""
     padded = [length + 2 for length in shape[1:]]
+    if padded[-1] > 4 * BLOCK:  # so that the rows above and below are aligned for vector loads too
+        padded[-1] += -padded[-1] % (BLOCK // 2)
     strides = tuple(math.prod(padded[axis:]) for axis in range(len(shape)))
     start = _round_up(strides[1] + 2)
     length = _round_up(max(int(np.dot(np.subtract(shape, 1), strides)) + 1, 2 * BLOCK))

@@ -12,9 +12,9 @@ from ._scheme import Scheme
 from ._stepper import BandedStepper, Stepper
 
 # Bytes of state to step at a time. A GPU has no such limit, but needs a bound on its memory.
-BATCH_BYTES = {"cpu": 2**20, "cuda": 2**28}
-BAND_BYTES = 2**22
-MAX_HALO = 16
+BATCH_BYTES = {"cpu": 2**22, "cuda": 2**28}
+BAND_BYTES = 6 * 2**20
+MAX_HALO = 32
 CHECK_EVERY = 1024  # time steps between looks for a blow-up
 
 
@@ -83,7 +83,7 @@ def make_stepper(
     if like.device.type == "cpu" and field_bytes > 2 * BAND_BYTES and n_steps > 2:
         n_bands = -(-field_bytes // BAND_BYTES)
         # The overlap is wasted work, so it must stay a small part of a band.
-        halo = min(MAX_HALO, shape[2] // n_bands // 12, n_steps)
+        halo = min(MAX_HALO, shape[2] // n_bands // 10, n_steps)
         if halo >= min(4, n_steps):
             total = n_steps * shape[0]
             return BandedStepper(scheme, (1, *shape[1:]), like, compile, total, n_bands, halo)

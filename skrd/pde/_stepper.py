@@ -7,6 +7,7 @@ from functools import partial
 import torch
 
 from .._compile import COMPILE_SECONDS
+from .._torch import zeros_like
 from ._eager import Call, bind_step
 from ._fused import FusedSteps
 from ._grid import flat_grid
@@ -35,7 +36,7 @@ class Stepper:
     ) -> None:
         self._step = Step(scheme)
         self._grid = grid = flat_grid((shape[0], *shape[2:]), scheme.boundary)
-        self._buffers = like.new_zeros(2, shape[1], grid.size)
+        self._buffers = zeros_like(like, 2, shape[1], grid.size)
         strides = (grid.strides[0], grid.size, *grid.strides[1:])
         self._fields = [
             buffer.as_strided(shape, strides, buffer.storage_offset() + grid.start)
@@ -140,7 +141,7 @@ class BandedStepper:
         self._periodic = scheme.boundary[0] == "periodic"
         band_shape = (*shape[:2], self._height + 2 * halo, *shape[3:])
         self._band = Stepper(scheme, band_shape, like, compile, job_steps * n_bands)
-        self.fields, self._next = like.new_empty(shape), like.new_empty(shape)
+        self.fields, self._next = zeros_like(like, 2, *shape)
 
     def load(self, fields: torch.Tensor) -> None:
         self.fields.copy_(fields)

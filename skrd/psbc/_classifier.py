@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.model_selection import train_test_split
-from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import trange
 
 from .._estimator import Estimator
 from .._torch import resolve_device, to_tensor, unwrap
+from .._validation import check_seed
 from . import _design, _inference
 from ._dynamics import Dynamics
 from ._inputs import Mesh, Scaling, find_image_shape
@@ -236,7 +236,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         """Train on rows ``(n, n_features)`` or images ``(n, height, width[, colours])``."""
         is_new = not (self.warm_start and hasattr(self, "classes_"))
         with self._fitting(afresh=is_new):
-            rng = check_random_state(self.random_state)
+            rng = check_seed(self.random_state)
             features, labels, trainer = self._prepare(X, y, None, is_new, rng)
             rows, held = np.arange(len(labels)), None
             if self.early_stopping:
@@ -274,7 +274,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
                 "partial_fit cannot see the balance of the classes. Pass class_weight as a dict."
             )
         with self._fitting(afresh=is_new):
-            rng = check_random_state(self.random_state)
+            rng = check_seed(self.random_state)
             features, labels, trainer = self._prepare(X, y, classes, is_new, rng)
             trainer.recipe.n_samples = self.n_samples_seen_
             rng = np.random.RandomState([rng.randint(2**31), trainer.n_updates])

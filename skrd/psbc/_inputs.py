@@ -11,7 +11,7 @@ from .._validation import check_shape, is_keyword
 
 MARGIN = 0.01  # 0 and 1 are fixed points, from which no reaction could move a feature
 MAX_MESH = 16  # cells along an image's axis, with coarsen="auto"
-MIN_NEIGHBOUR_CORRELATION = 0.25
+MIN_NEIGHBOUR_CORRELATION = 0.03
 N_PLACEMENTS = 64
 
 
@@ -36,14 +36,15 @@ def find_image_shape(
 
 
 def _is_smooth(X: np.ndarray, side: int) -> bool:
-    """Whether neighbours correlate more than distant cells, as pixels do and columns do not."""
+    """Whether neighbours along both axes correlate more than cells half a row apart.
+
+    Pixels do. The columns of a table do not, and those of a time series only along one axis.
+    """
     images = X[:: max(len(X) // 1000, 1)].reshape(-1, side, side).astype(float)
     images = (images - images.mean(axis=0)) / (images.std(axis=0) + 1e-300)
-    shifts = [(1, 0), (0, 1), (side // 2, side // 2)]
+    shifts = [(1, 0), (0, 1), (0, side // 2)]
     down, across, far = (np.sum(images * np.roll(images, shift, (1, 2))) for shift in shifts)
-    return bool(
-        min(down, across) - max(far, 0) * 0.5 > MIN_NEIGHBOUR_CORRELATION * np.sum(images**2)
-    )
+    return bool(min(down, across) - max(far, 0) > MIN_NEIGHBOUR_CORRELATION * np.sum(images**2))
 
 
 class Scaling(NamedTuple):

@@ -51,7 +51,7 @@ def test_a_threaded_kernel_with_every_kind_of_term(monkeypatch):
 
 @pytest.mark.usefixtures("no_eager_mode")
 def test_the_kernel_also_runs_under_torch_compile_as_on_a_gpu(monkeypatch):
-    monkeypatch.setattr(_fused, "STEPS_PER_CALL", 2)
+    monkeypatch.setattr(_fused, "MAX_STEPS_PER_CALL", 2)
     monkeypatch.setattr(_compile, "_kernels", {})
     monkeypatch.setattr(
         _compile,

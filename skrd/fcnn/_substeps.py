@@ -1,0 +1,42 @@
+"""How many time steps to take inside one snapshot interval."""
+
+import math
+
+import numpy as np
+
+from ._linearize import Linearization
+from ._selection import Model
+from ._trial import Trial
+
+ACCURATE_SUBSTEPS = 64  # the most that are taken for accuracy rather than for stability
+MOST_SEEN = 256  # more than this cannot be told from continuous time
+EULER_TOLERANCE = 2e-3  # the relative bias of a coefficient that is accepted
+
+
+def choose_substeps(trial: Trial, model: Model, linear: Linearization, terms: np.ndarray) -> int:
+    """Return the steps that made the data if it shows them, and else enough to be accurate.
+
+    `trial` holds the law `model`, whose columns in the linear problem are `terms`.
+    """
+    safe, affordable = trial.safe_substeps, trial.affordable_substeps
+    noise = math.sqrt(model.rss / linear.system.n_samples)
+    # The grid's error looks much like Euler's, so the two are always weighed together.
+    solver = _solver(np.c_[linear.extras, terms])[0]
+    step = float(solver @ linear.system.target)
+    if step > 0 and (model.extras[0] > 0 or 3 * noise * np.linalg.norm(solver) < step < 1.5):
+        seen = max(round(1 / step), 1)
+        if seen <= max(4 * safe, min(affordable, MOST_SEEN)):
+            return seen if seen >= 0.49 * sum(trial.stiffness) else safe
+
+    solver = _solver(terms)
+    errors = noise * np.linalg.norm(solver, axis=1)
+    tolerance = np.maximum(EULER_TOLERANCE * np.abs(solver @ linear.system.target), 0.05 * errors)
+    accurate = np.max(np.abs(solver @ linear.extras[:, 0]) / (tolerance + 1e-300), initial=1)
+    wanted = max(math.ceil(min(accurate, ACCURATE_SUBSTEPS, affordable)), safe)
+    # A number that is near enough stays, so that the fit can settle.
+    return trial.substeps if max(safe, 0.8 * wanted) <= trial.substeps <= 2 * wanted else wanted
+
+
+def _solver(columns: np.ndarray) -> np.ndarray:
+    norms = np.linalg.norm(columns, axis=0) + 1e-300
+    return np.linalg.pinv(columns / norms, rcond=1e-10) / norms[:, None]
