@@ -11,6 +11,9 @@ matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
+if "SKRD_DATA" in os.environ:  # some tests change the working folder
+    os.environ["SKRD_DATA"] = str(Path(os.environ["SKRD_DATA"]).resolve())
+
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     torch.set_num_threads(1)
     os.environ["OMP_NUM_THREADS"] = "1"

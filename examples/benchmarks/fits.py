@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 from measure import best_over_threads, best_time, timed, with_peak_memory
+from scipy.ndimage import gaussian_filter
 from systems import SPIRAL, SPIRAL_GRID, spiral_movie, with_noise, worst_error
 
 from skrd import Equation, FCNNRegressor, equations, simulate
@@ -20,7 +21,7 @@ def speed():
 
     yield "job", "skrd", "peer", "ratio"
     for n in (100, 1024):
-        start = np.random.default_rng(0).uniform(-1, 1, (n, n))
+        start = 5 * gaussian_filter(np.random.default_rng(0).normal(size=(n, n)), 3)
         frames = simulate(equations.allen_cahn(0.1, 0.05), start, 2, save_every=1)
         # Forward differences in time, as the data was made; PySINDy is not charged for them.
         state, change = (
@@ -39,7 +40,7 @@ def speed():
 
         assert worst_error(ours().equation_, equations.allen_cahn(0.1, 0.05)) < 1e-9
         found = theirs().coefficients()
-        np.testing.assert_allclose(np.sort(found[found != 0]), [-0.05, 0.05, 0.1, 0.1], atol=0.07)
+        np.testing.assert_allclose(np.sort(found[found != 0]), [-0.05, 0.05, 0.1, 0.1], atol=0.01)
         repeats = 20 if n == 100 else 3
         times = best_time(ours, repeats=repeats), best_over_threads(theirs, repeats=repeats)
         yield (

@@ -1,0 +1,67 @@
+"""Every code block of the manual, and every example at a small size, runs."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CODE = {page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S) for page in PAGES}
+
+# What each example must print.
+EXAMPLES = {
+    "fcnn_paper": r"fisher \| \de-1\d \(4.0e-05\)",
+    "grid_search": r"u_t = 0.1 Δu \+ 125.7 u",
+    "known_equation": r"error of \de-1\d",
+    "noisy_movie": r"learned: u_t = 0.0(19|2)\d* Δu",
+    "pinn_comparison": r"FCNN: error \S+e-1\d.*PINN: error",
+    "two_species": r"v_t = 0.08 Δv - 0.095 v \+ u v²",
+    "outside_data": r"allen_cahn_1d \(.*periodic\)",
+    "mnist_pair": r"4 v 9: [89]\d",
+    "psbc_paper": r"0 v 1.*vote of the published weights 9\d",
+    "psbc_study": r"'n_partitions': 49",
+    "psbc_tables": r"weights \| max_shift",
+    "ten_classes": r"seed 0: [789]\d",
+}
+NEED_DATA = {"outside_data", "mnist_pair", "psbc_paper", "psbc_study", "psbc_tables", "ten_classes"}
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", [page for page, blocks in CODE.items() if blocks])
+def test_code_blocks_run_and_print_what_they_say(page, capsys):
+    namespace = {}
+    for block in CODE[page]:
+        exec(block, namespace)
+        printed = capsys.readouterr().out
+        for claim in re.findall(r"^print\(.*\)  # (.*)$", block, re.M):
+            assert claim in printed
+
+
+def test_no_example_is_left_out():
+    scripts = {path.stem for path in ROOT.glob("examples/*.py")}
+    assert scripts - {"_cli", "systems", "start"} == set(EXAMPLES)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_examples(name, request, monkeypatch, capsys):
+    if name in NEED_DATA:
+        request.getfixturevalue("data_folder")
+    monkeypatch.setattr(sys, "argv", [name, "--small"])
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    assert re.search(EXAMPLES[name], capsys.readouterr().out, re.S)
+
+
+def test_the_demonstration(tmp_path, capsys):
+    runpy.run_module("skrd", run_name="__main__")
+    assert "u_t = Δu + 6944 u - 6944 u³" in capsys.readouterr().out
+    assert (tmp_path / "star.png").stat().st_size > 10_000
