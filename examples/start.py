@@ -9,7 +9,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 TORCH = "torch==2.13.0"  # the release that the manual's figures were measured with
-JOBS = {"demo": ("plot", ["skrd"]), "test": ("test", ["pytest", "-n", "2", str(ROOT / "tests"), str(ROOT / "skrd")])}
+JOBS = {
+    "demo": ("plot", ["skrd"]),
+    "test": ("test", ["pytest", "-n", "2", str(ROOT / "tests"), str(ROOT / "skrd")]),
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("job", choices=JOBS)

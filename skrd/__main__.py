@@ -15,7 +15,9 @@ def main() -> None:
     model = FCNNRegressor(dx=0.01, dt=1e-5).fit(u0, u1)
     print("Learned from one pair:", model.equation_)
 
-    display = RolloutDisplay.from_estimator(model, make_initial_condition("star"), 1000, truth=truth)
+    display = RolloutDisplay.from_estimator(
+        model, make_initial_condition("star"), 1000, truth=truth
+    )
     display.figure_.savefig("star.png", dpi=90)
     print(f"Saved star.png; the largest error is {abs(display.forecast - display.truth).max():.0e}")
 

@@ -57,6 +57,8 @@ def _bind_multiply_add(out: torch.Tensor, a: torch.Tensor, b: Any, c: Any) -> Ca
     if c is None:
         return partial(torch.mul, a, out.new_tensor(b) if isinstance(b, float) else b, out=out)
     c = out.new_tensor(c) if isinstance(c, float) else c
+    if b is None and a is out:  # a method parses its arguments faster, which small grids feel
+        return partial(out.add_, c)
     if isinstance(b, torch.Tensor):
         return partial(torch.addcmul, c, a, b, out=out)
     return partial(torch.add, c, a, alpha=1 if b is None else b, out=out)

@@ -4,7 +4,7 @@ The kernel is shaped so that Inductor emits plain loops over two buffers that sw
 
 - It writes through an `arange` index, which becomes a direct in-place store. Assigning to a
   slice would become a masked copy into a new buffer.
-- Offsets arrive as the axis lengths of an empty tensor, so they are known not to be negative.
+- Offsets arrive as the axis lengths of empty tensors, so they are known not to be negative.
 - Weights arrive as the bits of integers, which are passed by value. As a float tensor they would
   be loaded again for every vector of cells.
 - The boundary's indices are unsigned, which keeps its copy a scalar loop: the faster kind here.
@@ -50,9 +50,10 @@ class FusedSteps:
     def load(self) -> bool:
         """Get the kernel, compiling it if need be, and return whether that worked."""
         grid, buffers = self._grid, self._buffers
-        offsets = [grid.start + side * stride for stride in grid.strides[1:-1] for side in (-1, 1)]
-        layout = torch.empty(0, grid.length // BLOCK, grid.start, *offsets)
-        index_type = torch.uint32 if buffers.device.type == "cpu" else torch.int64
+        sizes = [(grid.length // BLOCK, grid.start)]
+        sizes += [(grid.start - stride, grid.start + stride) for stride in grid.strides[1:-1]]
+        layout = [torch.empty(0, *pair) for pair in sizes]
+        index_type = torch.uint32 if buffers.is_cpu else torch.int64
         indices = [
             torch.from_numpy(index).to(buffers.device, index_type)
             for index in (grid.targets, grid.sources)
@@ -61,7 +62,7 @@ class FusedSteps:
         bits = weights.view(torch.int32 if buffers.dtype == torch.float32 else torch.int64)
         self._counts = [torch.tensor(n) for n in np.arange(self._n_fused + 1)]
         self._arguments = [
-            [*buffers[first], *buffers[1 - first], *indices, layout, bits] for first in (0, 1)
+            [*buffers[first], *buffers[1 - first], *indices, *layout, bits] for first in (0, 1)
         ]
         function = _kernel_function(self._step, self._n_fused)
         example = [*self._arguments[0], self._counts[0]]
@@ -84,10 +85,10 @@ def _kernel_function(step: Step, n_fused: int) -> Callable[..., torch.Tensor]:
     functions = [torch_function(operation.function) for operation in step.operations]
 
     def kernel(*arguments: torch.Tensor) -> torch.Tensor:
-        *buffers, targets, sources, layout, bits, n_steps = arguments
-        old, new = buffers[:n_species], buffers[n_species:]
+        old, new = arguments[:n_species], arguments[n_species : 2 * n_species]
+        targets, sources, *layout, bits, n_steps = arguments[2 * n_species :]
         dtype, device = old[0].dtype, old[0].device
-        _, n_blocks, start, *sides = layout.shape
+        n_blocks, start, *sides = (size for pair in layout for size in pair.shape[1:])
         offsets = [*sides, start - 1, start + 1]
         weights = [
             torch.scalar_tensor(bits[i].item(), dtype=bits.dtype, device=device).view(dtype)

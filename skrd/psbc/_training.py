@@ -66,6 +66,13 @@ class Trainer:
         self._gain = recipe.gain * math.sqrt(architecture.state_size)
         for weight in self.weights.values():
             weight.requires_grad_()
+        self._groups = [self._group(recipe.learning_rate, [n for n in self.weights if n != "beta"])]
+        if "beta" in self.weights:
+            self._groups.append(self._group(recipe.phase_learning_rate, ["beta"]))
+        # Column k is 1/2 minus the S that class k asks of each output.
+        self._offsets = 0.5 - self._tensor(
+            np.eye(len(recipe.class_weight))[-architecture.n_outputs :]
+        )
 
     @staticmethod
     def new_state(
@@ -128,42 +135,44 @@ class Trainer:
         rng: np.random.RandomState,
     ) -> float:
         """Train once on `rows` in a random order, and return the mean loss."""
-        weights, first, second = (
-            list(part.values()) for part in (self.weights, self._first, self._second)
-        )
-        rates = [
-            self.recipe.phase_learning_rate if name == "beta" else self.recipe.learning_rate
-            for name in self.weights
-        ]
-        groups = {rate: [i for i, other in enumerate(rates) if other == rate] for rate in rates}
-        counts = [self._tensor(self.n_updates).clone() for _ in weights]
-        total = 0.0
+        weights, total = list(self.weights.values()), 0.0
         for initial, targets in self._batches(features, labels, rng.permutation(rows), rng):
             loss, objective = self._loss(initial, targets)
             gradients = torch.autograd.grad(objective, weights, materialize_grads=True)
-            with torch.no_grad():
-                for rate, members in groups.items():
-                    lists = (
-                        [part[i] for i in members] for part in (weights, gradients, first, second)
-                    )
-                    adam(
-                        *lists,
-                        [],
-                        [counts[i] for i in members],
-                        fused=True,
-                        amsgrad=False,
-                        beta1=0.9,
-                        beta2=0.95 if self.recipe.loss == "log" else 0.999,
-                        lr=rate * schedule(self.n_updates),
-                        weight_decay=0.0,
-                        eps=1e-8,
-                        maximize=False,
-                    )
-            self.n_updates += 1
+            self._update(gradients, schedule(self.n_updates))
             total += float(loss.detach()) * len(targets)
         if not math.isfinite(total):
             raise FloatingPointError("Training diverged. Lower learning_rate.")
         return total / len(rows)
+
+    @torch.no_grad()
+    def _update(self, gradients: tuple[torch.Tensor, ...], rate_factor: float) -> None:
+        """Take one step of Adam. Its functional form has a fraction of the optimizer's overhead."""
+        for rate, members, weights, first, second, counts in self._groups:
+            adam(
+                weights,
+                [gradients[i] for i in members],
+                first,
+                second,
+                [],
+                counts,
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.95 if self.recipe.loss == "log" else 0.999,
+                lr=rate * rate_factor,
+                weight_decay=0.0,
+                eps=1e-8,
+                maximize=False,
+            )
+        self.n_updates += 1
+
+    def _group(self, rate: float, names: list[str]) -> tuple[Any, ...]:
+        members = [list(self.weights).index(name) for name in names]
+        parts = (
+            [part[name] for name in names] for part in (self.weights, self._first, self._second)
+        )
+        return rate, members, *parts, [self._tensor(self.n_updates).clone() for _ in names]
 
     def _batches(
         self,
@@ -201,13 +210,10 @@ class Trainer:
         *_, final = dynamics.states(initial, self.recipe.compile)
         final = final.reshape(model.state_size, -1)
         weights = readout(dynamics.phase(), model.mesh.n_cells)
-        sample_weight = self._class_weight[targets]
+        sample_weight = self._class_weight[targets] / len(targets)
         if self.recipe.loss == "squared":
-            classes = torch.arange(model.n_outputs, device=model.device)[:, None] + (
-                model.n_outputs == 1
-            )
-            errors = torch.addmm(0.5 - (targets == classes).float(), weights, final - 0.5)
-            loss = (errors.square() @ sample_weight).sum() / len(targets)
+            errors = torch.addmm(self._offsets[:, targets], weights, final - 0.5)
+            loss = (errors * errors * sample_weight).sum()
             return loss, loss
 
         # S varies far less between samples than with P, so it is read relative to the mean state.
@@ -231,7 +237,7 @@ class Trainer:
         penalty = weights.square().sum() * (
             self.recipe.l2_penalty * self._gain**2 / (2 * n_samples)
         )
-        return loss / len(targets), (loss + smoothed) / len(targets) + penalty
+        return loss, loss + smoothed + penalty
 
     def _tensor(self, value: Any) -> torch.Tensor:
         return to_tensor(value, np.float32, self.architecture.device)

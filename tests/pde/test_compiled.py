@@ -39,6 +39,12 @@ def test_one_kernel_serves_all_sizes_boundaries_and_coefficients():
     assert len(_compile._kernels) == n_kernels
 
 
+def test_a_large_volume_can_be_described_to_the_kernel(monkeypatch):
+    monkeypatch.setattr(_fused, "get_kernel", lambda *_: None)
+    u = np.ones((130, 130, 130), np.float32)
+    np.testing.assert_array_equal(simulate(LAW, u, ndim=3, compile=True), u)
+
+
 def test_a_threaded_kernel_with_every_kind_of_term(monkeypatch):
     law = (
         "u_t = ∇·((0.02 + 0.05 u) ∇u) - 0.1 u v² + 0.01 sin(v); v_t = 0.1 v_xx + 0.05 v_zz + 0.01 u"
