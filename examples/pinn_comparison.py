@@ -67,16 +67,14 @@ truth = simulate(equations.heat(), circle, N_STEPS, save_every=250, **UNITS)
 pair = make_snapshots(equations.heat(), random_state=0)
 began = time.perf_counter()
 fcnn = FCNNRegressor(**UNITS).fit(*pair).rollout(circle, N_STEPS, save_every=250)
-print(
-    f"FCNN: error {relative_l2_error(truth[-1], fcnn[-1]):.1e} in {time.perf_counter() - began:.2f} s (published: 6.0e-05)"
-)
+elapsed, error = time.perf_counter() - began, relative_l2_error(truth[-1], fcnn[-1])
+print(f"FCNN: error {error:.1e} in {elapsed:.2f} s (published: 6.0e-05)")
 
 seconds = 1 if arguments.small else arguments.seconds
 network, n_updates = train_pinn(circle, centers, seconds, 10 if arguments.small else 50)
 pinn = network(points(np.linspace(0, 1, 5), centers, centers)).detach().numpy().reshape(truth.shape)
-print(
-    f"PINN: error {relative_l2_error(truth[-1], pinn[-1]):.1e} in {seconds:g} s, {n_updates} updates (published: 1.7e-01 in 7 h)"
-)
+error = relative_l2_error(truth[-1], pinn[-1])
+print(f"PINN: error {error:.1e} in {seconds:g} s, {n_updates} updates (published: 1.7e-01 in 7 h)")
 
 figure, axes = plt.subplots(3, 5, figsize=(11, 6), sharex=True, sharey=True, layout="compressed")
 for row, (name, frames) in zip(

@@ -18,7 +18,8 @@ weights_file = Path(os.environ.get("SKRD_DATA", ""), "psbc_published_weights.npz
 
 for index, (pair, published) in enumerate(PUBLISHED.items()):
     X, X_test, y, y_test = mnist(small, pair)
-    line = f"{pair[0]} v {pair[1]} ({published}%): trained here {paper.fit(X, y).score(X_test, y_test):.2%}"
+    accuracy = paper.fit(X, y).score(X_test, y_test)
+    line = f"{pair[0]} v {pair[1]} ({published}%): trained here {accuracy:.2%}"
     if weights_file.exists():
         weights, votes = np.load(weights_file), []
         for run in range(5):

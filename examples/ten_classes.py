@@ -27,7 +27,9 @@ for seed in range(arguments.seeds):
     model = PSBCClassifier(n_channels=arguments.channels, max_iter=epochs, random_state=seed)
     began = time.perf_counter()
     model.fit(X, y)
+    seconds, probabilities = time.perf_counter() - began, model.predict_proba(X_test)
     print(
-        f"seed {seed}: {model.score(X_test, y_test):.2%} in {time.perf_counter() - began:.0f} s with "
-        f"{model.n_weights_:,} weights; calibration error {calibration_error(model.predict_proba(X_test), y_test):.2%}"
+        f"seed {seed}: {model.score(X_test, y_test):.2%} in {seconds:.0f} s with "
+        f"{model.n_weights_:,} weights; calibration error "
+        f"{calibration_error(probabilities, y_test):.2%}"
     )

@@ -14,9 +14,8 @@ for name in PEER_CASES[: 1 if arguments.small else None]:
     frames, truth, grid = peer_movie(name, n_frames=11, seed=0, small=arguments.small)
     began = time.perf_counter()
     model = FCNNRegressor(**grid).fit(frames[:-1], frames[1:])
-    print(
-        f"{name} ({time.perf_counter() - began:.1f} s, {model.substeps_} sub-steps)\n{model.equation_:.4g}"
-    )
+    print(f"{name} ({time.perf_counter() - began:.1f} s, {model.substeps_} sub-steps)")
+    print(f"{model.equation_:.4g}")
     new = peer_movie(name, n_frames=31, seed=1, small=arguments.small)[0]
     error = relative_l2_error(new[-1], model.predict(new[0], 30))
     print(

@@ -149,8 +149,8 @@ def test_threads_can_share_a_model(case):
 
 NUMERIC = {
     "one step": "degree dx dt ndim n_species substeps diffusion_degree learning_rate max_iter tol",
-    "psbc": "n_steps n_channels n_partitions share_steps epsilon coarsen dt l2_penalty max_shift learning_rate "
-    "phase_learning_rate batch_size max_iter validation_fraction n_iter_no_change",
+    "psbc": "n_steps n_channels n_partitions share_steps epsilon coarsen dt l2_penalty max_shift "
+    "learning_rate phase_learning_rate batch_size max_iter validation_fraction n_iter_no_change",
 }
 
 

@@ -13,7 +13,7 @@ from measure import THREADS
 DIFFUSION = 0.1
 REACTIONS = {
     "cubic": lambda u: [0.05 * (u - u**3)],
-    "degree 21": lambda u: [sum(0.05 * (-0.7) ** k * u ** (2 * k + 1) for k in range(11))],
+    "degree 21": lambda u: [0.05 * (u - sum(0.7**k * u ** (2 * k + 1) for k in range(1, 11)))],
     "two species": lambda u, v: [0.035 * (1 - u) - u * v**2, u * v**2 - 0.095 * v],
 }
 

@@ -20,9 +20,11 @@ def speed():
     import pysindy
 
     yield "job", "skrd", "peer", "ratio"
-    for n in (100, 1024):
-        start = 5 * gaussian_filter(np.random.default_rng(0).normal(size=(n, n)), 3)
-        frames = simulate(equations.allen_cahn(0.1, 0.05), start, 2, save_every=1)
+    for n, substeps in [(100, 1), (1024, 1), (100, 10)]:
+        start = 3 * gaussian_filter(np.random.default_rng(0).normal(size=(n, n)), 3)
+        frames = simulate(
+            equations.allen_cahn(0.1, 0.05), start, 2, substeps=substeps, save_every=1
+        )
         # Forward differences in time, as the data was made; PySINDy is not charged for them.
         state, change = (
             np.moveaxis(u, 0, -1)[..., None] for u in (frames[:-1], np.diff(frames, axis=0))
@@ -41,12 +43,12 @@ def speed():
         assert worst_error(ours().equation_, equations.allen_cahn(0.1, 0.05)) < 1e-9
         found = theirs().coefficients()
         np.testing.assert_allclose(np.sort(found[found != 0]), [-0.05, 0.05, 0.1, 0.1], atol=0.01)
-        repeats = 20 if n == 100 else 3
+        repeats = 20 if n * substeps == 100 else 3
         times = best_time(ours, repeats=repeats), best_over_threads(theirs, repeats=repeats)
         yield (
-            f"degree 3, three {n}² frames; PySINDy",
+            f"degree 3, three {n}² frames {substeps} steps apart; PySINDy",
             *(f"{1e3 * t:.1f} ms" for t in times),
-            f"{times[1] / times[0]:.1f}",
+            f"{times[1] / times[0]:.2f}",
         )
 
     for name in ("allen_cahn", "sine"):

@@ -37,7 +37,11 @@ if __name__ == "__main__":
         parser.error(f"unknown sections: {', '.join(unknown)}")
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     print(
-        f"{platform.machine()}, {torch.get_num_threads()} threads, {device}, torch {torch.__version__}"
+        platform.machine(),
+        f"{torch.get_num_threads()} threads",
+        device,
+        torch.__version__,
+        sep=", ",
     )
     for name in names:
         print(f"\n## {name}")

@@ -43,22 +43,17 @@ def fit_adam(
     n_terms = len(basis.powers)
     gram = train[:, :n_terms].T @ train[:, :n_terms] / len(train)
     whiten = torch.linalg.cholesky(gram + 1e-12 * torch.eye(n_terms, dtype=gram.dtype)).inverse().T
-    transform = torch.block_diag(torch.eye(basis.n_diffusion, dtype=gram.dtype), whiten)
+    # Each species is in units of its scale, so that one learning rate suits all data.
     scale = torch.tensor(basis.scale)[:, None]
-    # In units of each species' scale, so that one learning rate suits all data.
-    transform = (
-        transform
-        * torch.cat(
-            [1 / scale.expand(-1, basis.n_diffusion), torch.ones_like(scale).expand(-1, n_terms)], 1
-        )[:, None]
-    )
+    identity = torch.eye(basis.n_diffusion, dtype=gram.dtype)
+    transform = torch.stack([torch.block_diag(identity / unit, whiten) for unit in scale])
 
-    def design(cells: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def design(cells: torch.Tensor) -> list[torch.Tensor]:
         columns = torch.stack([cells[:, species_columns(basis, s)] for s in range(basis.n_species)])
-        change = cells[:, -basis.n_species :].T / scale
-        return (columns @ transform).mT.contiguous().to(settings.device), change[:, None].to(
-            settings.device
-        )
+        change = (cells[:, -basis.n_species :].T / scale)[:, None]
+        return [
+            part.contiguous().to(settings.device) for part in ((columns @ transform).mT, change)
+        ]
 
     (X, y), (X_held, y_held) = design(train), design(held)
     weights = torch.tensor(rng.normal(0, 0.1, basis.shape)[:, None], device=settings.device)
@@ -77,9 +72,8 @@ def fit_adam(
             break
 
     law = ((transform @ best.cpu().mT)[..., 0] * scale).numpy()
-    law[:, : basis.n_diffusion : basis.diffusion_degree + 1].clip(
-        min=0, out=law[:, : basis.n_diffusion : basis.diffusion_degree + 1]
-    )
+    constants = law[:, : basis.n_diffusion : basis.diffusion_degree + 1]
+    constants.clip(min=0, out=constants)  # of diffusion, which must not be negative
     unexplained = best_loss / total if (total := float(y_held.square().mean())) else 0.0
     return Estimate(basis, law, np.full((law.size, 1), np.nan), unexplained, [], n_iter=epoch)
 

@@ -153,14 +153,17 @@ def _least_residuals(blocks: list[np.ndarray], changes: np.ndarray) -> np.ndarra
 
 def residual_fields(estimate: Estimate, pairs: Pairs) -> torch.Tensor:
     """Return the one-step residual in the interior, ``(n_pairs, n_species, *interior)``."""
-    basis = estimate.basis
-    table = regression_table(basis, pairs.before, pairs.after)
-    residuals = [
-        table[s - basis.n_species]
-        - torch.tensordot(torch.tensor(row), table[species_columns(basis, s)], 1)
-        for s, row in enumerate(estimate.weights)
-    ]
-    return torch.stack(residuals, dim=1).nan_to_num_(0.0)
+    basis, pieces = estimate.basis, []
+    weights = torch.tensor(estimate.weights)
+    for before, after in pairs.chunks(TABLE_VALUES):
+        table = regression_table(basis, before, after)
+        fitted = [
+            torch.tensordot(row, table[species_columns(basis, s)], 1)
+            for s, row in enumerate(weights)
+        ]
+        pieces.append((table[-basis.n_species :] - torch.stack(fitted)).flatten(1, 2))
+    residual = torch.cat(pieces, dim=1).unflatten(1, (len(pairs.before), -1))
+    return residual.transpose(0, 1).nan_to_num_(0.0)
 
 
 def is_white(residual: torch.Tensor) -> bool:

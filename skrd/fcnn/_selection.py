@@ -49,9 +49,8 @@ class Model(NamedTuple):
 
     @property
     def weights(self) -> np.ndarray:
-        return (self.directions @ self.coef)[: math.prod(self.basis.shape)].reshape(
-            self.basis.shape
-        )
+        flat = self.directions[: math.prod(self.basis.shape)] @ self.coef
+        return flat.reshape(self.basis.shape)
 
     @property
     def extras(self) -> np.ndarray:
@@ -81,9 +80,8 @@ def select(system: System, settings: Settings) -> tuple[Model, list[str]]:
     search = _Search(system, settings)
     degree = search.dense_degree()
     if not settings.sparse:
-        return next(
-            search.path(system.basis.with_origin(search.origins(degree)[-1]), degree)
-        ), search.undetermined()
+        basis = system.basis.with_origin(search.origins(degree)[-1])
+        return next(search.path(basis, degree)), search.undetermined()
     degrees = {degree}
     if not search.is_exact(degree):
         # A short law of higher degree can beat every full polynomial of a lower one.
@@ -120,25 +118,19 @@ class _Search:
         if settings.degree is None:
             affordable = np.count_nonzero(self.sizes <= system.n_rows / 4)
             self.top_degree = min(max(int(affordable) - 1, 2), basis.degree)
-        self.sizes = self.sizes[: self.top_degree + 1]
-        self.dense_rss = tails[self.sizes]
-        # Where no polynomial fits, as in most experiments, higher powers only bend to the misfit
-        # and forecast worse. Beyond logistic growth, each degree must remove half as much again.
-        while settings.degree is None and self.top_degree > 2:
-            if (
-                self.dense_rss[self.top_degree - 1] - self.dense_rss[self.top_degree]
-                > system.misfit / 2
-            ):
-                break
-            self.top_degree -= 1
-        freedom = max(system.n_samples - self.sizes[-1], system.n_samples / 2, 1)
+        sizes = self.sizes[: self.top_degree + 1]
+        freedom = max(system.n_samples - sizes[-1], system.n_samples / 2, 1)
+        # BIC, with a charge for the number of candidates; or else AIC.
         penalty = max(math.log(max(system.n_samples, 1)), 4) + math.log(max(len(order), 1))
         penalty = 2 if system.is_rough else penalty
-        self.threshold = max(penalty * self.dense_rss[-1] / freedom, system.floor)
-        self.sizes, self.dense_rss = (
-            self.sizes[: self.top_degree + 1],
-            self.dense_rss[: self.top_degree + 1],
-        )
+        self.threshold = max(penalty * tails[sizes[-1]] / freedom, system.floor)
+        if settings.degree is None:
+            # Where no polynomial fits, as in most experiments, higher powers only bend to the
+            # misfit and forecast worse. Beyond logistic growth, a degree must remove half of it.
+            worthwhile = 1 + np.flatnonzero(-np.diff(tails[sizes]) > system.misfit / 2)
+            self.top_degree = min(int(worthwhile.max(initial=2)), self.top_degree)
+        self.sizes = sizes[: self.top_degree + 1]
+        self.dense_rss = tails[self.sizes]
 
     def simplest(self, rss: np.ndarray, sizes: np.ndarray, steps: np.ndarray) -> int:
         """Of models in order of size, return the first that no larger one is worth replacing."""
@@ -178,12 +170,11 @@ class _Search:
         system = self.system
         matrix = system.matrix.copy()
         matrix[:, : self.n_weights] = matrix[:, : self.n_weights] @ basis.conversion(system.basis)
-        directions = np.eye(len(self.levels))[:, self.usable & (self.levels <= degree)]
+        identity, offered = np.eye(len(self.levels)), self.usable & (self.levels <= degree)
+        directions = identity[:, offered]
         if self.settings.sparse and system.is_rough and not basis.origin.any():
             # A source that works from nothing fills empty space, so it too must be decisive.
-            without = np.eye(len(self.levels))[
-                :, self.usable & (self.levels <= degree) & (self.levels != 0)
-            ]
+            without = identity[:, offered & (self.levels != 0)]
             if self._rss(matrix @ without) - self._rss(matrix @ directions) < system.misfit / 2:
                 directions = without
         if self.settings.sparse:
@@ -197,7 +188,7 @@ class _Search:
         shift_cost = SHIFT_COST * basis.origin.any()
         while True:
             q, r = np.linalg.qr(columns[:, active])
-            inverse = np.linalg.pinv(r, rcond=1e-17) if len(r) < len(active) else np.linalg.inv(r)
+            inverse = np.linalg.inv(r)
             coef = np.linalg.solve(r, q.T @ system.target)
             residual = system.target - columns[:, active] @ coef
             complexity = len(active) + DEGREE_COST * levels[active].max(initial=0) + shift_cost
@@ -241,19 +232,12 @@ class _Search:
             rows = slice(s * basis.shape[1], s * basis.shape[1] + basis.n_diffusion)
             own = directions[rows].any(axis=0)
             shared = np.zeros((len(directions), per_axis.shape[1]))
-            shared[rows] = per_axis * directions[rows].any(axis=1).reshape(basis.ndim, -1).any(
-                axis=0
-            )
-            tied = np.c_[shared[:, shared.any(axis=0)], directions[:, ~own]]
+            powers = directions[rows].any(axis=1).reshape(basis.ndim, -1).any(axis=0)
+            shared[rows] = per_axis * powers
+            tied = np.c_[shared[:, powers], directions[:, ~own]]
             sizes = np.array([tied.shape[1], directions.shape[1]])
-            if (
-                self.simplest(
-                    np.array([self._rss(matrix @ tied), self._rss(matrix @ directions)]),
-                    sizes,
-                    sizes,
-                )
-                == 0
-            ):
+            rss = np.array([self._rss(matrix @ tied), self._rss(matrix @ directions)])
+            if self.simplest(rss, sizes, sizes) == 0:
                 directions = tied
         return directions
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from tqdm import trange
 
+from .._validation import check_memory
 from ._basis import Basis
 from ._boundary import choose_boundary
 from ._diagnosis import bootstrap_shifts, complaint, unexplained_share
@@ -27,7 +28,8 @@ AUTO_DEGREE = {1: 11, 2: 5}  # by the number of species; 3 for more
 MAX_VALUES = 4e6  # held in memory; a larger stack is sampled
 RUN_LENGTH = 32  # consecutive pairs in such a sample
 MAX_ROUNDS = 30
-MAX_TOTAL_WORK = 100 * MAX_WORK  # only a fit that does not settle gets this far
+MAX_PASSES = 150  # over a movie of full size; only a fit that does not settle gets this far
+BYTES_PER_VALUE = 300
 MAX_REVIEWS = 2
 MAX_DRIFT = 0.2  # of the law, before its derivatives are taken again
 MAX_LAG = 4
@@ -35,6 +37,11 @@ MAX_LAG = 4
 
 def fit_through_substeps(pairs: Pairs, settings: Settings) -> Estimate:
     pairs = pairs.sample(MAX_VALUES, RUN_LENGTH)
+    check_memory(
+        BYTES_PER_VALUE * pairs.before.size,
+        f"A fit through sub-steps on fields of shape {pairs.grid}",
+        "Fit on a crop, which gives the same law.",
+    )
     fit = _Fit(pairs, settings)
     lag = min(MAX_LAG, (max(pairs.chain_lengths()) + 1) // 2)
     if not fit.is_rough or lag == 1:
@@ -70,7 +77,10 @@ class _Fit:
                 n_reviews += 1
                 if n_reviews > MAX_REVIEWS or not self._review():
                     break
-            if self.trial.movie.work > MAX_TOTAL_WORK:
+            movie = self.trial.movie
+            if movie.work > MAX_PASSES * max(
+                MAX_WORK, movie.before.numel() * (self.trial.substeps + 4)
+            ):
                 break
 
     def result(self) -> Estimate:
@@ -127,7 +137,7 @@ class _Fit:
             self.law = self.law._replace(coef=self.law.coef / 2)
 
     def _review(self) -> bool:
-        """Suit the windows and the boundary to the law and the noise; return if anything changed."""
+        """Suit the windows and the boundary to the law and the noise; say if any changed."""
         old = self.width, self.trial.boundary, self.margins, self.trial.noise is None
         jacobian, self.has_settled = self.jacobian, True
         self.trial, noise = self.trial.with_noise(self.has_settled and not self.is_rough)

@@ -61,7 +61,7 @@ class Trial:
         return replace(self, basis=basis, weights=self.basis.convert(self.weights, basis))
 
     def with_noise(self, correct: bool) -> tuple[Self, Noise]:
-        """Measure the noise in the residual and, if it matters and `correct` is set, allow for it."""
+        """Measure the noise in the residual; with `correct`, allow for it if it matters."""
         measure = partial(Noise, self.movie)
         try:
             noise = measure(self.residual, self.quick().advance)

@@ -69,7 +69,7 @@ class RolloutDisplay:
         n_steps : int
             Intervals to forecast.
         truth : Equation or array-like, optional
-            The true law, run on the estimator's scheme, or the true movie of ``n_steps + 1`` frames.
+            The true law, run on the estimator's scheme, or a movie of ``n_steps + 1`` frames.
         save_every : int, optional
             Steps between the frames that are kept. By default about 40 frames are.
         species : int, default=0

@@ -39,8 +39,8 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     n_channels : int or "auto", default="auto"
         Copies of U that evolve side by side. "auto" is 16 for images and 4 for tables.
     n_partitions : int or "auto", default="auto"
-        Weights for each step and channel; a run of consecutive cells shares one. "auto" gives
-        each cell its own P, and its own α too unless the samples are images.
+        Weights for each step and channel, at most one a cell; a run of consecutive cells shares
+        one. "auto" gives each cell its own P, and its own α too unless the samples are images.
     share_steps : int, default=1
         Consecutive steps that share their weights.
     epsilon : float, "learn" or "auto", default="auto"
@@ -367,7 +367,8 @@ class PSBCClassifier(ClassifierMixin, Estimator):
             self.validation_scores_: list[float] = []
         elif (structure, recipe.loss) != (self._structure, self._loss):
             raise ValueError(
-                "The model's structure or loss has changed, so training cannot go on. Call fit without warm_start."
+                "The model's structure or loss has changed, so training cannot go on. "
+                "Call fit without warm_start."
             )
         self.n_samples_seen_: int = len(y) + (0 if is_new else self.n_samples_seen_)
         return (

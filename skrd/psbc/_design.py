@@ -34,10 +34,11 @@ def choose_structure(
     mesh = Mesh.of(image_shape, n_features, _integer_or_auto(params.coarsen, "coarsen", None))
     n_channels = _integer_or_auto(params.n_channels, "n_channels", 16 if is_image else 4)
     n_parts = _integer_or_auto(params.n_partitions, "n_partitions", None)
-    if n_channels < mesh.image[2] or (n_parts or 0) > mesh.n_cells:
+    n_parts = n_parts and min(n_parts, mesh.n_cells)
+    if n_channels < mesh.image[2]:
         raise ValueError(
-            f"These samples need n_channels of at least {mesh.image[2]} (their colours) and "
-            f"n_partitions of at most {mesh.n_cells} (their cells); got {n_channels} and {n_parts}."
+            f"Images of shape {image_shape} need n_channels of at least {mesh.image[2]}, one for "
+            f"each colour; got {n_channels}. If the colours are not the last axis, move them there."
         )
     phase = check_option(params.phase, "phase", ("subordinate", "scalar", "none"))
     if phase == "none" and n_classes > 2:

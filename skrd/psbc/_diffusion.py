@@ -19,7 +19,7 @@ Solve = Callable[[torch.Tensor], torch.Tensor]
 def diffusion_solves(
     epsilon: torch.Tensor, grid: tuple[int, ...], boundary: str
 ) -> list[list[Solve]]:
-    """Return, for each step, the solve along each axis; `epsilon` is ``(n_steps, n_channels, 2)``."""
+    """Return each step's solve along each axis; `epsilon` is ``(n_steps, n_channels, 2)``."""
     solves: list[list[Solve]] = [[] for _ in epsilon]
     for axis, (n, strength) in enumerate(zip(grid, epsilon.square().unbind(2), strict=True), 1):
         if n == 1:

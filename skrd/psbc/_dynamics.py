@@ -87,7 +87,7 @@ def readout(phase: torch.Tensor, n_cells: int) -> torch.Tensor:
 
 
 def over_cells(values: torch.Tensor, n_cells: int) -> torch.Tensor:
-    """Repeat each of the last axis's values over its run of cells, as `np.array_split` cuts them."""
+    """Repeat each value of the last axis over its run of cells, cut as by `np.array_split`."""
     n_parts = values.shape[-1]
     size, n_longer = divmod(n_cells, n_parts)
     if n_longer:

@@ -91,7 +91,8 @@ u = np.random.default_rng(0).random((9, 9))
 runs = [skrd.simulate("u_t = 0.1 Δu", u, 20, compile=c, device="cpu") for c in (True, False)]
 assert np.array_equal(*runs)
 y = np.arange(9) % 2
-fits = [skrd.PSBCClassifier(compile=c, max_iter=2, random_state=0, device="cpu").fit(u, y) for c in (True, False)]
+options = {"max_iter": 2, "random_state": 0, "device": "cpu"}
+fits = [skrd.PSBCClassifier(compile=c, **options).fit(u, y) for c in (True, False)]
 assert np.array_equal(fits[0].alpha_, fits[1].alpha_)
 """
     folders = {"SKRD_CACHE": str(tmp_path), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}

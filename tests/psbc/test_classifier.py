@@ -203,7 +203,7 @@ def test_compiled_training_matches_eager(digits):
     ("options", "message"),
     [
         ({"image_shape": (7, 9)}, "image_shape"),
-        ({"n_partitions": 65}, "at most 64"),
+        ({"image_shape": (4, 4, 4), "n_channels": 3}, "one for each colour"),
         ({"phase": "none"}, "OneVsOneClassifier"),
         ({"n_channels": 10**7}, "GB.*Lower"),
         ({"class_weight": {0: -1}}, "class_weight"),
