@@ -23,6 +23,10 @@ class Estimator(BaseEstimator):
             )
         super().__setstate__(state)
 
+    def _assign(self, attributes: dict[str, Any]) -> None:
+        for name, value in attributes.items():
+            setattr(self, name, value)
+
     @contextmanager
     def _fitting(self, *, afresh: bool) -> Iterator[None]:
         """Put the old state back if the block fails. It must replace attributes, not edit them."""
@@ -34,6 +38,5 @@ class Estimator(BaseEstimator):
             with torch.inference_mode(False), torch.enable_grad():
                 yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(saved)
+            self.__dict__ = saved
             raise

@@ -38,7 +38,7 @@ def as_array(data: Any, name: str) -> np.ndarray:
     if issparse(data):
         raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
     if np.ma.isMaskedArray(data):
-        data = data.astype(float_type(data)).filled(np.nan)
+        data = np.ma.filled(data.astype(float_type(data)), np.nan)
     array = np.asarray(unwrap(data))
     if array.dtype.kind == "c":
         raise ValueError(

@@ -1,7 +1,7 @@
 """The four ways to hand over snapshots, each brought to ``(n, n_species, *grid)``."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -143,5 +143,6 @@ def extract_patches(
     species = (n_species,) * (n_species > 1)
     windows = sliding_window_view(before, (3,) * ndim, tuple(range(2, 2 + ndim)))  # type: ignore[call-overload]
     X = np.moveaxis(windows, 1, 1 + ndim).copy().reshape(-1, *species, *(3,) * ndim)
-    y = np.moveaxis(after[(..., *[slice(1, -1)] * ndim)], 1, -1).copy().reshape(-1, *species)
+    interior: tuple[Any, ...] = (..., *[slice(1, -1)] * ndim)
+    y = np.moveaxis(after[interior], 1, -1).copy().reshape(-1, *species)
     return X, y

@@ -15,6 +15,7 @@ from scipy.linalg import block_diag
 
 from .._torch import to_tensor
 from ._basis import Basis
+from ._linalg import r_factor, triangular_factor
 from ._pairs import Pairs
 from ._selection import System, select
 from ._settings import Estimate, Settings
@@ -30,19 +31,16 @@ def regression_table(basis: Basis, before: np.ndarray, after: np.ndarray) -> tor
     """
     old, new = (to_tensor(array, np.float64, CPU).transpose(0, 1) for array in (before, after))
     grid = old.shape[2:]
-    if new.ndim == 2:
-        spans = [(n // 2, 1) for n in grid]
-        new = new.reshape(*new.shape, *[1] * len(grid))
-    else:
-        spans = [(1, n - 2) for n in grid]
-        new = new[(..., *(slice(1, -1) for _ in grid))]
+    is_patches = new.ndim == 2
 
     def cells(field: torch.Tensor, axis: int = 0, side: int = 0) -> torch.Tensor:
-        starts = [start for start, _ in spans]
-        if grid[axis] >= 3:  # a narrower patch shows no diffusion
-            starts[axis] += side
-        return field[(..., *(slice(a, a + n) for a, (_, n) in zip(starts, spans, strict=True)))]
+        for other, n in enumerate(grid):
+            shift = side * (other == axis and n >= 3)  # a narrower patch shows no diffusion
+            start, length = (n // 2, 1) if is_patches else (1, n - 2)
+            field = field.narrow(other - len(grid), start + shift, length)
+        return field
 
+    new = new.reshape(*new.shape, *[1] * len(grid)) if is_patches else cells(new)
     n_terms = len(basis.powers)
     table = old.new_empty(n_terms + basis.n_species * (basis.n_diffusion + 1), *new.shape[1:])
     torch.stack(list(basis.each_monomial(cells(old))), out=table[:n_terms])
@@ -60,12 +58,6 @@ def species_columns(basis: Basis, s: int) -> list[int]:
     """Return the rows of the table that species `s` has weights for, in their order."""
     first = len(basis.powers) + s * basis.n_diffusion
     return [*range(first, first + basis.n_diffusion), *range(len(basis.powers))]
-
-
-def triangular_factor(table: torch.Tensor) -> np.ndarray:
-    """Return a square R with ``RᵀR = table @ table.T``."""
-    r = torch.linalg.qr(table.T, mode="r").R.numpy()
-    return np.pad(r, [(0, len(table) - len(r)), (0, 0)]) if len(r) < len(table) else r
 
 
 @dataclass
@@ -92,10 +84,8 @@ class Regression:
             n_cells += table.shape[1]
             factors.append(triangular_factor(table))
             if len(factors) > 16:
-                factors = [np.linalg.qr(np.vstack(factors), mode="r")]
-        return cls(
-            basis, np.linalg.qr(np.vstack(factors), mode="r"), n_cells, pairs.rounding, pairs.span
-        )
+                factors = [r_factor(np.vstack(factors))]
+        return cls(basis, r_factor(np.vstack(factors)), n_cells, pairs.rounding, pairs.span)
 
     def to_state(self) -> dict[str, Any]:
         """Return the regression as NumPy arrays and built-in types, to be saved."""
@@ -112,7 +102,7 @@ class Regression:
         for s in range(self.basis.n_species):
             columns = species_columns(self.basis, s)
             factor[:, columns] = self.factor[:, columns] @ conversion[s, :, s]
-        factor = np.linalg.qr(np.vstack([factor, later.factor]), mode="r")
+        factor = r_factor(np.vstack([factor, later.factor]))
         rounding = np.maximum(self.rounding, later.rounding)
         return type(self)(later.basis, factor, self.n_cells + later.n_cells, rounding, later.span)
 
@@ -133,9 +123,7 @@ class Regression:
 
         columns = matrix @ model.basis.conversion(basis) @ model.support
         variance = model.rss / max(system.n_samples - columns.shape[1], 1)
-        error_factor = (
-            model.support @ np.linalg.inv(np.linalg.qr(columns, mode="r")) * variance**0.5
-        )
+        error_factor = model.support @ np.linalg.inv(r_factor(columns)) * variance**0.5
         residuals = (target - columns @ model.coef).reshape(n_species, -1) * noise[:, None]
         left, total = (residuals**2).sum(axis=1), (changes**2).sum(axis=1)
         is_exact = left <= 30 * floors
@@ -147,7 +135,7 @@ class Regression:
 
 
 def _least_residuals(blocks: list[np.ndarray], changes: np.ndarray) -> np.ndarray:
-    factors = (np.linalg.qr(np.c_[b, c], mode="r") for b, c in zip(blocks, changes, strict=True))
+    factors = (r_factor(np.c_[b, c]) for b, c in zip(blocks, changes, strict=True))
     return np.array([r[-1, -1] ** 2 for r in factors])
 
 

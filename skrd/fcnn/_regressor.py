@@ -255,7 +255,7 @@ class FCNNRegressor(RegressorMixin, Estimator):
         if n_steps != 1:
             raise ValueError("Patches determine one step only. Use rollout to forecast fields.")
         centers = self._forecast(layout.stencils(fields), True, 1, None)
-        return centers[(..., *[1] * layout.ndim)].copy()
+        return centers.reshape(*centers.shape[: -layout.ndim], -1)[..., 3**layout.ndim // 2].copy()
 
     def rollout(self, X: ArrayLike, n_steps: int = 1, save_every: int = 1) -> np.ndarray:
         """Forecast a movie from fields ``([n,] [n_species,] *grid)``.
@@ -360,7 +360,7 @@ class FCNNRegressor(RegressorMixin, Estimator):
         span: np.ndarray,
         settings: Settings,
     ) -> None:
-        vars(self).update(
+        self._assign(
             fitted_attributes(estimate, span, settings.dx, float(self.dt), settings.degree)
         )
         self._seen: dict[str, Any] = regression.to_state() if regression else {}

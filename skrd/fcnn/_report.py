@@ -98,10 +98,8 @@ def _trusted_range(estimate: Estimate, span: np.ndarray) -> np.ndarray:
 
 def _stencil(weights: np.ndarray) -> np.ndarray:
     n_species, ndim = weights.shape
-    stencil = np.zeros((n_species, *(3,) * ndim))
-    stencil[(..., *(1,) * ndim)] = 1 - 2 * weights.sum(axis=1)
-    for axis in range(ndim):
-        stencil[(..., *(1,) * axis, slice(0, 3, 2), *(1,) * (ndim - axis - 1))] = weights[
-            :, axis, None
-        ]
-    return stencil
+    stencil, middle = np.zeros((n_species, 3**ndim)), 3**ndim // 2
+    stencil[:, middle] = 1 - 2 * weights.sum(axis=1)
+    strides = 3 ** np.arange(ndim)[::-1]
+    stencil[:, middle - strides] = stencil[:, middle + strides] = weights
+    return stencil.reshape(n_species, *[3] * ndim)

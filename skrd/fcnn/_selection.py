@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ._basis import Basis
+from ._linalg import r_factor
 from ._settings import Settings
 
 DECISIVE_RATIO = 4.0
@@ -111,7 +112,7 @@ class _Search:
         self.usable = np.isin(np.arange(len(self.levels)), order)
 
         order = order[np.argsort(self.levels[order], kind="stable")]
-        r = np.linalg.qr(np.c_[system.matrix[:, order], system.target], mode="r")
+        r = r_factor(np.c_[system.matrix[:, order], system.target])
         tails = np.r_[np.cumsum(r[::-1, -1] ** 2)[::-1], 0.0]
         self.sizes = np.searchsorted(self.levels[order], np.arange(basis.degree + 1), "right")
         self.top_degree = basis.degree
@@ -203,7 +204,7 @@ class _Search:
                 return
             lengths = np.linalg.norm(inverse, axis=1)
             losses = coef / lengths
-            spare = [j for j in np.flatnonzero(allowed) if j not in active]
+            spare = [j for j in np.flatnonzero(allowed).tolist() if j not in active]
             if spare and model.rss > 100 * system.floor:
                 within = q.T @ columns[:, spare]
                 outside = columns[:, spare] - q @ within
@@ -211,14 +212,14 @@ class _Search:
                 reach = (outside**2).sum(axis=0) + overlap**2 + 1e-20
                 gains = (residual @ outside + overlap * losses[:, None]) ** 2 / reach
                 gains -= losses[:, None] ** 2
-                out, into = np.unravel_index(np.argmax(gains), gains.shape)
+                out, into = divmod(int(np.argmax(gains)), len(spare))
                 if gains[out, into] > 0.1 * self.threshold + 1e-3 * model.rss:
                     active[out], allowed[spare[into]] = spare[into], False  # once, so no cycles
                     continue
             del active[np.argmin(np.abs(losses))]
 
     def _rss(self, columns: np.ndarray) -> float:
-        r = np.linalg.qr(np.c_[columns, self.system.target], mode="r")
+        r = r_factor(np.c_[columns, self.system.target])
         return float(np.sum(r[columns.shape[1] :, -1] ** 2))
 
     def _tie_axes(self, matrix: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -264,7 +265,7 @@ def _independent(columns: np.ndarray, tolerance: float) -> list[int]:
     norms = np.linalg.norm(columns, axis=0)
     kept = np.flatnonzero(norms).tolist()
     while True:
-        diagonal = np.abs(np.diag(np.linalg.qr(columns[:, kept], mode="r")))
+        diagonal = np.abs(np.diag(r_factor(columns[:, kept])))
         weak = np.flatnonzero(diagonal <= tolerance * norms[kept[: len(diagonal)]])
         if not len(weak):
             return kept[: len(diagonal)]

@@ -63,6 +63,9 @@ class _Fit:
     `law` is the present law in the terms that were chosen, and `trial` the same in all candidates.
     """
 
+    law: Model
+    trial: Trial
+
     def __init__(self, pairs: Pairs, settings: Settings, rough_fit: "_Fit | None" = None) -> None:
         self.settings, self.rough_fit, self.is_rough = settings, rough_fit, rough_fit is not None
         self.jacobian: Jacobian | None = None

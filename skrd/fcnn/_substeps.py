@@ -8,8 +8,8 @@ from ._linearize import Linearization
 from ._selection import Model
 from ._trial import Trial
 
-ACCURATE_SUBSTEPS = 64  # the most that are taken for accuracy rather than for stability
-MOST_SEEN = 256  # more than this cannot be told from continuous time
+MANY = 64  # steps; beyond this, each is taken only to keep the bias under five tolerances
+MOST = 256  # that are taken for anything but stability
 EULER_TOLERANCE = 2e-3  # the relative bias of a coefficient that is accepted
 
 
@@ -25,14 +25,14 @@ def choose_substeps(trial: Trial, model: Model, linear: Linearization, terms: np
     step = float(solver @ linear.system.target)
     if step > 0 and (model.extras[0] > 0 or 3 * noise * np.linalg.norm(solver) < step < 1.5):
         seen = max(round(1 / step), 1)
-        if seen <= max(4 * safe, min(affordable, MOST_SEEN)):
+        if seen <= max(4 * safe, min(affordable, MOST)):
             return seen if seen >= 0.49 * sum(trial.stiffness) else safe
 
     solver = _solver(terms)
     errors = noise * np.linalg.norm(solver, axis=1)
     tolerance = np.maximum(EULER_TOLERANCE * np.abs(solver @ linear.system.target), 0.05 * errors)
     accurate = np.max(np.abs(solver @ linear.extras[:, 0]) / (tolerance + 1e-300), initial=1)
-    wanted = max(math.ceil(min(accurate, ACCURATE_SUBSTEPS, affordable)), safe)
+    wanted = max(math.ceil(min(accurate, max(MANY, accurate / 5), MOST, affordable)), safe)
     # A number that is near enough stays, so that the fit can settle.
     return trial.substeps if max(safe, 0.8 * wanted) <= trial.substeps <= 2 * wanted else wanted
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from ._basis import Basis
+from ._linalg import triangular_factor
 from ._movie import Movie, second_difference
 from ._noise import Noise, species_rms
-from ._one_step import triangular_factor
 from ._selection import Model, System, select
 from ._settings import Settings
 from ._windows import WIDTHS, Windows, independent_samples

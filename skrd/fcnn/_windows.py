@@ -17,7 +17,7 @@ FRAMES_PER_WIDTH = 12
 
 @dataclass(frozen=True)
 class _Band:
-    """Weighted sums along one axis: row i takes `weights[i]` of the entries `indices[i]`."""
+    """Weighted sums along one axis: one for each row of the matrix."""
 
     matrix: torch.Tensor
 
@@ -26,7 +26,9 @@ class _Band:
         keep = (columns >= 0) & (columns < n) & (weights > 0)
         indices = torch.from_numpy(np.stack([rows[keep], columns[keep]]))
         size = (int(rows.max()) + 1, n)
-        matrix = torch.sparse_coo_tensor(indices, weights[keep], size, check_invariants=False)
+        matrix = torch.sparse_coo_tensor(
+            indices, torch.from_numpy(weights[keep]), size, check_invariants=False
+        )
         return cls(matrix.to_dense() if n <= 512 else matrix.coalesce())
 
     def apply(self, field: torch.Tensor, axis: int) -> torch.Tensor:
@@ -102,7 +104,8 @@ def _space_band(n: int, width: float, margin: int, taper: bool) -> _Band:
 
 
 def _time_band(chain_lengths: Sequence[int], width: float) -> _Band | None:
-    windows, first = [], 0
+    windows: list[tuple[np.ndarray, ...]] = []
+    first = 0
     for n in chain_lengths:
         length = max(min(round(FRAMES_PER_WIDTH * width), n // 2), 1)
         n_windows = math.ceil((n - length) / max(length / 4, 1)) + 1

@@ -51,8 +51,9 @@ class ReactionDisplay:
         """
         law = estimator.equation_
         check_integer(species, "species", 0, law.n_species - 1)
+        low, high = estimator.data_range_[species]
         state = np.tile(estimator.data_range_.mean(axis=1, keepdims=True), 200)
-        state[species] = np.linspace(*estimator.data_range_[species], 200)
+        state[species] = np.linspace(low, high, 200)
         learned = law.reaction(*state).reshape(state.shape)[species]
         true = None if truth is None else truth.reaction(*state).reshape(state.shape)[species]
         return cls(state[species], learned, true, law.species[species], units).plot(ax)

@@ -148,6 +148,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     dt_u_: float
     dt_p_: float
     gain_: float
+    _scaling: tuple[Any, ...]
     intercept_: np.ndarray
 
     def __init__(
@@ -228,7 +229,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
             "scheme": "euler",
         }
         data = {"image_shape": None, "coarsen": 1, "center": True, "max_shift": 0.0}
-        rates = {"learning_rate": 0.1, "phase_learning_rate": 0.001, "schedule": "decay"}
+        rates = {"learning_rate": 0.3, "phase_learning_rate": 0.003, "schedule": "decay"}
         training = {"loss": "squared", "batch_size": 32, "max_iter": 20, "early_stopping": True}
         return cls(**{**model, **data, **rates, **training, **overrides})
 
@@ -336,46 +337,41 @@ class PSBCClassifier(ClassifierMixin, Estimator):
             self.image_shape_ = find_image_shape(
                 features, self.image_shape, shape or features.shape[1:]
             )
-        if not np.isin(y, self.classes_).all() or not (
-            classes is None or np.array_equal(unique_labels(unwrap(classes)), self.classes_)
-        ):
-            raise ValueError(
-                f"The classes {self.classes_} cannot change; got labels {np.unique(y)}."
-            )
+        declared = self.classes_ if classes is None else unique_labels(unwrap(classes))
+        if not (np.isin(y, self.classes_).all() and np.array_equal(declared, self.classes_)):
+            raise ValueError(f"The classes {self.classes_} cannot change; got {np.unique(y)}.")
+        is_image = self.image_shape_ is not None
         structure = _design.choose_structure(
             self, features.shape[1], self.image_shape_, len(self.classes_)
         )
-        recipe = _design.choose_recipe(
-            self, self.classes_, y, self.image_shape_ is not None, structure["n_steps"]
-        )
+        recipe = _design.choose_recipe(self, self.classes_, y, is_image, structure["n_steps"])
         if is_new:
-            mesh, scaling = (
-                Mesh(*structure["mesh"]),
-                Scaling.of(features, self.image_shape_ is not None, self.center),
-            )
-            self._structure, self._loss, self._scaling = structure, recipe.loss, tuple(scaling)
-            self.mesh_shape_, self.components_ = mesh.grid, None
-            if self.basis == "pca":
-                self.components_ = _design.principal_components(
-                    features, scaling, mesh, structure["n_alphas"]
-                )
-            model = self._architecture()
-            level = float(scaling(features[:: len(y) // 1000 + 1], model.device).mean())
-            self._training = Trainer.new_state(model, recipe.loss, rng, level)
-            self.n_weights_ = sum(value.size for value in self._training["weights"].values())
-            self.loss_curve_: list[float] = []
-            self.validation_scores_: list[float] = []
+            self._initialize(structure, recipe.loss, features, rng)
         elif (structure, recipe.loss) != (self._structure, self._loss):
             raise ValueError(
                 "The model's structure or loss has changed, so training cannot go on. "
                 "Call fit without warm_start."
             )
         self.n_samples_seen_: int = len(y) + (0 if is_new else self.n_samples_seen_)
-        return (
-            features,
-            np.searchsorted(self.classes_, y),
-            Trainer(self._architecture(), recipe, self._training),
-        )
+        trainer = Trainer(self._architecture(), recipe, self._training)
+        return features, np.searchsorted(self.classes_, y), trainer
+
+    def _initialize(
+        self, structure: dict[str, Any], loss: str, features: np.ndarray, rng: np.random.RandomState
+    ) -> None:
+        mesh = Mesh(*structure["mesh"])
+        scaling = Scaling.of(features, self.image_shape_ is not None, self.center)
+        self._structure, self._loss, self._scaling = structure, loss, tuple(scaling)
+        self.mesh_shape_, self.components_ = mesh.grid, None
+        if self.basis == "pca":
+            n_components = structure["n_alphas"]
+            self.components_ = _design.principal_components(features, scaling, mesh, n_components)
+        model = self._architecture()
+        level = float(scaling(features[:: len(features) // 1000 + 1], model.device).mean())
+        self._training = Trainer.new_state(model, loss, rng, level)
+        self.n_weights_ = sum(value.size for value in self._training["weights"].values())
+        self.loss_curve_: list[float] = []
+        self.validation_scores_: list[float] = []
 
     def _train(
         self,
@@ -389,7 +385,8 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         rng: np.random.RandomState,
     ) -> None:
         scaling, device = Scaling(*self._scaling), trainer.architecture.device
-        losses, scores, best = [], [], {}
+        losses, scores = [], []
+        best: dict[str, Any] = {}
         for epoch in (bar := trange(n_epochs, disable=not self.verbose)):
             losses.append(
                 trainer.run_epoch(
@@ -400,7 +397,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
             if held is None and epoch < n_epochs - 1:
                 continue
             present = trainer.fitted_weights() | {"_training": trainer.state()}
-            vars(self).update(present)
+            self._assign(present)
             if held is not None:
                 correct = _best_class(self._scores(features[held])) == labels[held]
                 scores.append(
@@ -409,11 +406,9 @@ class PSBCClassifier(ClassifierMixin, Estimator):
                 best = present if scores[-1] == max(scores) else best
                 if epoch - np.argmax(scores) >= self.n_iter_no_change:
                     break
-        vars(self).update(best)
-        self.loss_curve_, self.validation_scores_ = (
-            self.loss_curve_ + losses,
-            self.validation_scores_ + scores,
-        )
+        self._assign(best)
+        self.loss_curve_ = [*self.loss_curve_, *losses]
+        self.validation_scores_ = [*self.validation_scores_, *scores]
         self.n_iter_ = len(self.loss_curve_)
 
     def _architecture(self) -> Architecture:

@@ -62,7 +62,8 @@ class Scaling(NamedTuple):
         # Pixels share one scale, unless something like StandardScaler has given each its own.
         if (is_image or center) and len(spans) and np.median(spans) > 0.5 * whole:
             low, high = np.full_like(low, low.min()), np.full_like(high, high.max())
-        span = np.where(high > low, high - low, np.inf)
+        # A feature that is constant so far may yet vary in a later chunk of `partial_fit`.
+        span = np.where(high > low, high - low, np.maximum(np.abs(low), 1))
         if center:
             return cls(low, span, 0.5, 0.5 - 0.5 * (X.mean(axis=0, dtype=float) - low) / span)
         return cls(low, span, 1 - 2 * MARGIN, np.full_like(low, MARGIN))
@@ -71,7 +72,7 @@ class Scaling(NamedTuple):
         # Single precision would lose the digits of values like 1e9 ± 1 before they are shifted.
         dtype = np.float32 if X.dtype.itemsize <= 2 or X.dtype == np.float32 else np.float64
         low, span = (to_tensor(array, dtype, device) for array in (self.low, self.span))
-        unit = (to_tensor(X, dtype, device) - low).div_(span).nan_to_num_(0.0).clamp_(0, 1).float()
+        unit = (to_tensor(X, dtype, device) - low).div_(span).clamp_(0, 1).float()
         return unit.mul_(self.gain).add_(to_tensor(self.offset, np.float32, device))
 
 

@@ -176,6 +176,15 @@ def test_partial_fit_learns_from_chunks(digits):
         model.partial_fit(X, y + 1)
 
 
+def test_partial_fit_uses_a_feature_that_was_constant_at_first():
+    y = np.arange(64) % 2
+    noise = np.random.default_rng(0).random(64)
+    model = PSBCClassifier(random_state=0).partial_fit(np.c_[noise, 0 * y], y, classes=[0, 1])
+    for _ in range(30):
+        model.partial_fit(np.c_[noise, y], y)
+    assert model.score(np.c_[noise, y], y) == 1
+
+
 def test_warm_start_goes_on_from_the_present_weights(digits):
     X, _, y, _ = digits
     model = quick(max_iter=3, warm_start=True).fit(X, y).fit(X, y)
