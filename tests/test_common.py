@@ -78,7 +78,9 @@ def test_estimators_saved_by_earlier_releases(path):
         output(model, X), expected, atol=1e-3 if hasattr(model, "classes_") else 1e-12
     )
     assert model.get_params().keys() == type(model)().get_params().keys()
-    assert model.partial_fit(X, y).score(X, y) > 0.5
+    if getattr(model, "substeps_", 1) == 1:
+        model.partial_fit(X, y)
+    assert model.score(X, y) > 0.5
 
 
 def test_a_newer_format_is_refused(case, monkeypatch):

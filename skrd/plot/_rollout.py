@@ -115,7 +115,7 @@ class RolloutDisplay:
             .round()
             .astype(int)
         )
-        size = (2.0 * len(chosen) + 1.4, 1.9 * len(rows) + 0.6)
+        size = (1.9 * len(chosen) + 1.6, 1.9 * len(rows) + 0.8)
         self.figure_, self.axes_ = plt.subplots(
             len(rows),
             len(chosen),

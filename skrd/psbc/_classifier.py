@@ -37,7 +37,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     n_steps : int or "auto", default="auto"
         Time steps (layers). "auto" is 3 for images of more than two classes, and else 2.
     n_channels : int or "auto", default="auto"
-        Copies of U that evolve side by side. "auto" is 16 for images and 4 for tables.
+        Copies of U that evolve side by side. "auto" is 16 for images and 12 for tables.
     n_partitions : int or "auto", default="auto"
         Weights for each step and channel, at most one a cell; a run of consecutive cells shares
         one. "auto" gives each cell its own P, and its own α too unless the samples are images.
@@ -58,7 +58,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         How the reaction is integrated: exactly for a fixed ``u - w``, or by the paper's Euler
         step with its rule for the time step.
     dt : float or "auto", default="auto"
-        The time step of U, which for Euler's scheme is a cap. "auto" is 4 for images, 2 for
+        The time step of U, which for Euler's scheme is a cap. "auto" is 4 for images, 1 for
         tables, and the paper's 0.2 for Euler's scheme.
     image_shape : tuple, "auto" or None, default="auto"
         ``(height, width)`` or ``(height, width, colours)``. "auto" takes the shape of the samples,

@@ -32,7 +32,7 @@ def choose_structure(
     """Return the fields of an `Architecture` that can be saved as they are."""
     is_image, n_outputs = image_shape is not None, 1 if n_classes == 2 else n_classes
     mesh = Mesh.of(image_shape, n_features, _integer_or_auto(params.coarsen, "coarsen", None))
-    n_channels = _integer_or_auto(params.n_channels, "n_channels", 16 if is_image else 4)
+    n_channels = _integer_or_auto(params.n_channels, "n_channels", 16 if is_image else 12)
     n_parts = _integer_or_auto(params.n_partitions, "n_partitions", None)
     n_parts = n_parts and min(n_parts, mesh.n_cells)
     if n_channels < mesh.image[2]:
@@ -56,7 +56,7 @@ def choose_structure(
     n_alphas = n_parts or (min(mesh.n_cells, 16) if is_pca else 1 if is_image else mesh.n_cells)
     n_steps = _integer_or_auto(params.n_steps, "n_steps", 3 if is_image and n_classes > 2 else 2)
     scheme = check_option(params.scheme, "scheme", ("exponential", "euler"))
-    usual_dt = 0.2 if scheme == "euler" else 4.0 if is_image else 2.0
+    usual_dt = 0.2 if scheme == "euler" else 4.0 if is_image else 1.0
     check_memory(
         200.0 * n_steps * n_channels * (mesh.n_cells * (n_outputs + 8) + n_channels),
         f"A model with {n_steps} steps and {n_channels} channels",
