@@ -20,7 +20,7 @@ from ._movie import Movie
 from ._pairs import Pairs
 from ._selection import Model, select
 from ._settings import Estimate, Settings
-from ._substeps import choose_substeps
+from ._substeps import choose_substeps, euler_bias
 from ._trial import MAX_WORK, Trial
 from ._weak_form import START_WIDTH, choose_width, first_estimate, usable_widths
 
@@ -69,7 +69,7 @@ class _Fit:
     def __init__(self, pairs: Pairs, settings: Settings, rough_fit: "_Fit | None" = None) -> None:
         self.settings, self.rough_fit, self.is_rough = settings, rough_fit, rough_fit is not None
         self.jacobian: Jacobian | None = None
-        self.has_settled = False
+        self.has_settled = self.is_continuous = False
         self._start(pairs)
         self._place_windows()
         n_reviews = 0
@@ -98,6 +98,8 @@ class _Fit:
         shifts = bootstrap_shifts(
             trial, self.noise, self.windows, self.jacobian, self.linear.units, directions
         )
+        if self.is_continuous:
+            shifts = np.c_[shifts, euler_bias(self.linear, directions, trial.substeps)]
         return Estimate(
             self.law.basis,
             self.law.weights,
@@ -216,7 +218,9 @@ class _Fit:
             / norms
         ).T
         continuous = replace(old, weights=(directions @ coef).reshape(old.basis.shape))
-        substeps = fixed or choose_substeps(continuous, model, linear, terms)
+        substeps, self.is_continuous = (
+            (fixed, False) if fixed else choose_substeps(continuous, model, linear, terms)
+        )
         law = model._replace(
             directions=model.support, coef=coef - drift / substeps
         ).with_positive_diffusion()
