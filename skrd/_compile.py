@@ -22,7 +22,6 @@ from filelock import FileLock
 Kernel = Callable[[list[torch.Tensor]], Any]
 
 COMPILE_OPTIONS = ("auto", True, False)
-COMPILE_SECONDS = 15.0
 
 _kernels: dict[str, Kernel | None] = {}
 _lock = threading.Lock()
@@ -38,6 +37,11 @@ def kernel_name(functions: Sequence[Callable[..., Any]], *details: Any) -> str:
 def is_built(name: str) -> bool:
     """Whether getting this kernel takes no compiling."""
     return name in _kernels or _package_path(name).exists()
+
+
+def compile_seconds() -> float:
+    """Return about how long a build takes. A machine's first one also precompiles headers."""
+    return 18.0 if any(_package_path("").parent.glob("*.pt2")) else 33.0
 
 
 def get_kernel(

@@ -78,9 +78,10 @@ def test_estimators_saved_by_earlier_releases(path):
         output(model, X), expected, atol=1e-3 if hasattr(model, "classes_") else 1e-12
     )
     assert model.get_params().keys() == type(model)().get_params().keys()
-    if getattr(model, "substeps_", 1) == 1:
-        model.partial_fit(X, y)
-    assert model.score(X, y) > 0.5
+    if hasattr(model, "classes_"):
+        assert model.n_iter_ + 1 == model.partial_fit(X, y).n_iter_
+    elif model.substeps_ == 1:
+        assert model.partial_fit(X, y).score(X, y) == pytest.approx(1)
 
 
 def test_a_newer_format_is_refused(case, monkeypatch):

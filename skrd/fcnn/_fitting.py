@@ -32,8 +32,9 @@ def fit_least_squares(pairs: Pairs, settings: Settings) -> tuple[Estimate, Regre
             if pilot is not pairs:
                 degree = min(max(estimate.degree + 2, LOW_DEGREE), regression.basis.degree)
                 regression = Regression.of(pairs, regression.basis.with_degree(degree))
-                estimate, still_exact = regression.solve(settings)
-                if is_exact and not still_exact and not pairs.is_patches:
+                expected = 100 * estimate.unexplained + 1e-20
+                estimate, _ = regression.solve(settings)
+                if estimate.unexplained > expected and not pairs.is_patches:  # a misleading pilot
                     return fit_through_substeps(pairs, settings), None
             return with_boundary(estimate, pilot, settings), regression
         if (parts := _without_seam(estimate, pairs)) is not None:

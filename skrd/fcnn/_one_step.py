@@ -5,6 +5,7 @@ its memory does not depend on the amount of data and later data can be added to 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import product
 from typing import Any, Self
@@ -15,7 +16,7 @@ from scipy.linalg import block_diag
 
 from .._torch import to_tensor
 from ._basis import Basis
-from ._linalg import r_factor, triangular_factor
+from ._linalg import merge_factors, r_factor, triangular_factor
 from ._pairs import Pairs
 from ._selection import System, select
 from ._settings import Estimate, Settings
@@ -76,16 +77,18 @@ class Regression:
         n_values = max(TABLE_VALUES // n_rows, 20 * n_rows) * basis.n_species
         if pairs.is_patches:
             n_values *= math.prod(pairs.grid)
-        factors, n_cells = [np.zeros((n_rows, n_rows))], 0
-        for before, after in pairs.chunks(n_values):
-            table = regression_table(basis, before, after).flatten(1)
-            if pairs.survey[1]:
-                table = table[:, ~table.sum(dim=0).isnan()]
-            n_cells += table.shape[1]
-            factors.append(triangular_factor(table))
-            if len(factors) > 16:
-                factors = [r_factor(np.vstack(factors))]
-        return cls(basis, r_factor(np.vstack(factors)), n_cells, pairs.rounding, pairs.span)
+        counts = []
+
+        def factors() -> Iterator[np.ndarray]:
+            for before, after in pairs.chunks(n_values):
+                table = regression_table(basis, before, after).flatten(1)
+                if pairs.survey[1]:
+                    table = table[:, ~table.sum(dim=0).isnan()]
+                counts.append(table.shape[1])
+                yield triangular_factor(table)
+
+        factor = merge_factors(factors())
+        return cls(basis, factor, sum(counts), pairs.rounding, pairs.span)
 
     def to_state(self) -> dict[str, Any]:
         """Return the regression as NumPy arrays and built-in types, to be saved."""
@@ -102,7 +105,7 @@ class Regression:
         for s in range(self.basis.n_species):
             columns = species_columns(self.basis, s)
             factor[:, columns] = self.factor[:, columns] @ conversion[s, :, s]
-        factor = r_factor(np.vstack([factor, later.factor]))
+        factor = merge_factors([factor, later.factor])
         rounding = np.maximum(self.rounding, later.rounding)
         return type(self)(later.basis, factor, self.n_cells + later.n_cells, rounding, later.span)
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from .._compile import COMPILE_SECONDS
+from .._compile import compile_seconds
 from .._torch import zeros_like
 from ._eager import Call, bind_step
 from ._fused import FusedSteps
@@ -90,10 +90,9 @@ class Stepper:
         _eager_seconds[fused.name] += seconds
         ahead = self._steps_left * self._timed_seconds / self._timed_steps
         earlier_jobs = _eager_seconds[fused.name] - self._timed_seconds
-        # A compiled step takes about a quarter of the time, so it saves the other three.
-        if earlier_jobs > COMPILE_SECONDS or (
-            self._timed_seconds > _PROBE_SECONDS and 0.75 * ahead > COMPILE_SECONDS
-        ):
+        # A compiled step takes about a fifth of the time, so it saves the other four.
+        saving = max(earlier_jobs, 0.8 * ahead * (self._timed_seconds > _PROBE_SECONDS))
+        if saving > _PROBE_SECONDS and saving > compile_seconds():
             self._switch_to_compiled()
         return n_steps
 

@@ -75,7 +75,7 @@ def test_auto_compiles_only_when_that_pays(compile_seconds, n_builds, monkeypatc
     monkeypatch.setenv("SKRD_CACHE", str(tmp_path))
     monkeypatch.setattr(_compile, "_kernels", {})
     monkeypatch.setattr(_compile, "_build", lambda name, *_: builds.append(name))
-    monkeypatch.setattr(_stepper, "COMPILE_SECONDS", compile_seconds)
+    monkeypatch.setattr(_stepper, "compile_seconds", lambda: compile_seconds)
     monkeypatch.setattr(_stepper, "_PROBE_SECONDS", 0.0)
     u = rough(9, 11)
     np.testing.assert_allclose(
