@@ -83,6 +83,7 @@ def spiral():
             timed, FCNNRegressor(**SPIRAL_GRID).fit, frames[:-1], frames[1:]
         )
         error, setting = min(weak_sindy(frames))
+        setting = setting if error < np.inf else "no setting gives the true terms"
         yield (
             f"{noise:.0%}",
             f"{worst_error(model.equation_, SPIRAL):.2%}",

@@ -33,6 +33,7 @@ BYTES_PER_VALUE = 300
 MAX_REVIEWS = 2
 MAX_DRIFT = 0.2  # of the law, before its derivatives are taken again
 MAX_LAG = 4
+LONG_MOVIE = 32  # pairs
 
 
 def fit_through_substeps(pairs: Pairs, settings: Settings) -> Estimate:
@@ -151,6 +152,10 @@ class _Fit:
             width = choose_width(
                 trial.movie, trial.basis, trial.weights, trial.residual, noise, self.widths
             )
+            # A wide window also hides the grid's error, so a long movie keeps one that fits well.
+            is_long = max(trial.movie.chain_lengths) >= LONG_MOVIE
+            if is_long and unexplained_share(trial, self.windows) < 1e-3:
+                width = max(width, self.width)
             self.width = self.width if self.width / 1.3 <= width <= self.width * 1.3 else width
         self._place_windows()
         is_same = old == (self.width, self.trial.boundary, self.margins, self.trial.noise is None)
