@@ -146,9 +146,11 @@ class _Fit:
         """Suit the windows and the boundary to the law and the noise; say if any changed."""
         old = self.width, self.trial.boundary, self.margins, self.trial.noise is None
         jacobian, self.has_settled = self.jacobian, True
+        was_corrected = self.trial.noise is not None
         self.trial, noise = self.trial.with_noise(self.has_settled and not self.is_rough)
         trial = self.trial
-        if self.rough_fit is None:
+        # With the noise corrected for, another width would cost new derivatives and gain nothing.
+        if self.rough_fit is None and not was_corrected:
             width = choose_width(
                 trial.movie, trial.basis, trial.weights, trial.residual, noise, self.widths
             )
