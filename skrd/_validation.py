@@ -22,8 +22,8 @@ def check_real(
     value: Any, name: str, *, allow_zero: bool = False, below: float = math.inf
 ) -> float:
     """Return `value` as a finite positive float, refusing bools and NaN."""
-    # Scalars read from an .npz file are arrays without axes.
-    if isinstance(value, np.ndarray) and value.ndim == 0:
+    # Scalars from an .npz file, a tensor or xarray's coordinates are arrays without axes.
+    if getattr(value, "ndim", None) == 0:
         value = value.item()
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (0 < number < below or (allow_zero and number == 0)):

@@ -72,6 +72,14 @@ def test_containers_and_memory_layouts(convert):
     np.testing.assert_allclose(forecast.squeeze(), V, atol=1e-13)
 
 
+def test_an_xarray_movie_with_units_from_its_coordinates():
+    frames = xr.DataArray(
+        movie(U, 4), {"t": 2.0 * np.arange(4), "x": np.arange(40), "y": np.arange(40)}
+    )
+    model = FCNNRegressor(dx=frames.x[1] - frames.x[0], dt=frames.t[1] - frames.t[0])
+    assert_cubic_law(model.fit(frames[:-1], frames[1:]), 0.05, 0.025)
+
+
 def test_inputs_are_not_changed():
     frames = movie(smooth(30, 30), 6, substeps=5, diffusion=0.5)
     frames[rough(*frames.shape) > 0.9] = np.nan

@@ -99,6 +99,14 @@ def test_pipelines(digits, transformer, image_shape):
     assert pipeline.score(X_test, y_test) > 0.9
 
 
+def test_a_data_frame_with_string_labels(digits, fitted):
+    X, X_test, y, _ = digits
+    table, names = pd.DataFrame(X).add_prefix("pixel"), np.array(list("abcdefghij"))
+    model = quick().fit(table, pd.Series(names[y]))
+    predicted = model.predict(pd.DataFrame(X_test, columns=table.columns))
+    np.testing.assert_array_equal(predicted, names[fitted.predict(X_test)])
+
+
 def test_colour_images_of_an_awkward_size():
     rng = np.random.default_rng(0)
     X, y = rng.random((120, 19, 35, 3)), np.arange(120) % 2
