@@ -30,7 +30,7 @@ _lock = threading.Lock()
 def kernel_name(functions: Sequence[Callable[..., Any]], *details: Any) -> str:
     """Return a name that changes whenever a stored build of `functions` would be out of date."""
     # The host is part of the name because builds are tuned to its processor.
-    identity = ([*map(_source, functions)], torch.__version__, platform.node(), details)
+    identity = ([*map(_source_digest, functions)], torch.__version__, platform.node(), details)
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
 
@@ -45,13 +45,20 @@ def compile_seconds() -> float:
 
 
 def get_kernel(
-    name: str, function: Callable[..., Any], example: Sequence[torch.Tensor], threaded: bool
+    name: str,
+    function: Callable[..., Any],
+    example: list[torch.Tensor],
+    threaded: bool,
+    check: Callable[[Kernel], None],
 ) -> Kernel | None:
-    """Return `function` compiled for tensors of any size, or `None` if that cannot be done."""
+    """Return `function` compiled for tensors of any size, or `None` if that cannot be done.
+
+    A call on `example` must change nothing. `check` raises if a kernel is not fit for use.
+    """
     with _lock:
         if name not in _kernels:
             try:
-                _kernels[name] = _build(name, function, example, threaded)
+                _kernels[name] = _build(name, function, example, threaded, check)
             except Exception:  # no compiler, no cache folder, ...: eager mode needs neither
                 _log_fallback()
                 _kernels[name] = None
@@ -79,8 +86,8 @@ def _log_fallback() -> None:
 
 
 @cache
-def _source(function: Callable[..., Any]) -> str:
-    return Path(inspect.getfile(function)).read_text(encoding="utf-8")
+def _source_digest(function: Callable[..., Any]) -> str:
+    return hashlib.sha256(Path(inspect.getfile(function)).read_bytes()).hexdigest()
 
 
 def _package_path(name: str) -> Path:
@@ -88,7 +95,11 @@ def _package_path(name: str) -> Path:
 
 
 def _build(
-    name: str, function: Callable[..., Any], example: Sequence[torch.Tensor], threaded: bool
+    name: str,
+    function: Callable[..., Any],
+    example: list[torch.Tensor],
+    threaded: bool,
+    check: Callable[[Kernel], None],
 ) -> Kernel:
     if example[0].device.type != "cpu":
         return _just_in_time(function, example)
@@ -97,16 +108,20 @@ def _build(
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():  # another worker may have built it meanwhile
-                _ahead_of_time(function, example, threaded, path.with_suffix(".new.pt2"))
-                path.with_suffix(".new.pt2").replace(path)
+                _ahead_of_time(function, example, threaded, new := path.with_suffix(".new.pt2"))
+                check(_load(new))
+                new.replace(path)
+    return _load(path)
+
+
+def _load(path: Path) -> Kernel:
     # The public wrapper of this loader imports the whole compiler, which takes seconds.
-    loader = torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, -1)
-    return loader.run
+    return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, -1).run
 
 
-def _just_in_time(function: Callable[..., Any], example: Sequence[torch.Tensor]) -> Kernel:
+def _just_in_time(function: Callable[..., Any], example: list[torch.Tensor]) -> Kernel:
     compiled = torch.compile(function, dynamic=True, fullgraph=True)
-    compiled(*(tensor.clone() for tensor in example))  # so that a failure shows here
+    compiled(*example)  # so that a failure shows here
     return lambda tensors: compiled(*tensors)
 
 

@@ -1,24 +1,23 @@
 """Boundary conditions, as copies between the cells of one flat padded buffer.
 
-All fields of a batch lie end to end, each with one layer of ghost cells. A cell's neighbours
-are then at fixed offsets, so a step is one loop without edge cases, followed by one indexed copy.
+Groups of fields lie end to end, each with one layer of ghost cells. A cell's neighbours are then
+at fixed offsets, so a step is one loop without edge cases, followed by the copies. The fields of
+a group, its lanes, are interleaved cell by cell; usually there is just one.
 """
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from .._validation import check_option, per_axis
 
 BOUNDARIES = ("neumann", "reflect", "periodic", "dirichlet")
 MIN_WIDTH = 3
 BLOCK = 16  # the loop's start and length are multiples of this, to suit any vector width
-
-# The cells that the lower and the upper ghost copy.
-GHOST_SOURCES = {"neumann": (0, -1), "reflect": (1, -2), "periodic": (-1, 0)}
 
 
 def check_boundary(boundary: Any, ndim: int, *extra: str) -> tuple[str, ...]:
@@ -27,49 +26,91 @@ def check_boundary(boundary: Any, ndim: int, *extra: str) -> tuple[str, ...]:
     return tuple(check_option(name, "boundary", (*extra, *BOUNDARIES)) for name in names)
 
 
+class Region(NamedTuple):
+    """Evenly spaced places in the buffer."""
+
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def of(self, buffers: torch.Tensor) -> torch.Tensor:
+        """Return a view of these places along the last axis of `buffers`."""
+        return buffers.as_strided(
+            (*buffers.shape[:-1], *self.shape),
+            (*buffers.stride()[:-1], *self.strides),
+            int(buffers.storage_offset()) + self.offset,
+        )
+
+    def indices(self) -> np.ndarray:
+        axes = (np.arange(n) * stride for n, stride in zip(self.shape, self.strides, strict=True))
+        return np.ravel(sum(np.ix_(*axes), self.offset))
+
+    def layers(self, axis: int, *positions: int) -> "Region":
+        """Return one or two layers across `axis`, in rising order."""
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis] = len(positions)
+        strides[axis] *= positions[-1] - positions[0]
+        return Region(self.offset + positions[0] * self.strides[axis], tuple(shape), tuple(strides))
+
+
+class Copy(NamedTuple):
+    target: Region
+    source: Region
+
+
 @dataclass(frozen=True)
 class FlatGrid:
     """Where the cells of a batch of fields lie in the buffer."""
 
+    cells: Region  # shaped (n_groups, *grid, n_lanes)
+    length: int  # of the stretch that a step updates, from the first cell
     size: int
-    start: int  # the first real cell
-    length: int  # of the stretch that a step updates
-    strides: tuple[int, ...]  # of the batch axis, then of each grid axis
-    targets: np.ndarray  # after each step, buffer[targets] = buffer[sources]
-    sources: np.ndarray
-    frozen: np.ndarray  # cells that keep their value; the end of the buffer stores it
+    copies: list[Copy]  # that follow each step
+    frozen: list[Copy]  # those of them that restore fixed values from the end of the buffer
+
+    @property
+    def start(self) -> int:
+        return self.cells.offset
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """How far away a cell's neighbours are along each axis."""
+        return self.cells.strides[1:-1]
+
+    @cached_property
+    def copy_indices(self) -> np.ndarray:
+        """The targets and the sources of all copies, sorted so that a thread copies its own."""
+        indices = np.hstack([[region.indices() for region in copy] for copy in self.copies])
+        return indices[:, np.argsort(indices[0], kind="stable")]
 
 
 @lru_cache(maxsize=16)
-def flat_grid(shape: tuple[int, ...], boundary: tuple[str, ...]) -> FlatGrid:
+def flat_grid(shape: tuple[int, ...], boundary: tuple[str, ...], n_lanes: int = 1) -> FlatGrid:
     """Lay out a batch of shape ``(n_fields, *grid)``."""
-    padded = [length + 2 for length in shape[1:]]
-    if padded[-1] > 4 * BLOCK:  # so that the rows above and below are aligned for vector loads too
-        padded[-1] += -padded[-1] % (BLOCK // 2)
+    shape = (-(-shape[0] // n_lanes), *shape[1:], n_lanes)
+    padded = [*(length + 2 for length in shape[1:-1]), n_lanes]
+    if padded[-2] > 4 * BLOCK and n_lanes == 1:  # aligns the rows above and below for vector loads
+        padded[-2] += -padded[-2] % (BLOCK // 2)
     strides = tuple(math.prod(padded[axis:]) for axis in range(len(shape)))
-    start = _round_up(strides[1] + 2)
+    cells = Region(_round_up(strides[1] + 2), shape, strides)
     length = _round_up(max(int(np.dot(np.subtract(shape, 1), strides)) + 1, 2 * BLOCK))
 
-    def face(axis: int, position: int) -> np.ndarray:
-        offsets = [np.arange(n) * stride for n, stride in zip(shape, strides, strict=True)]
-        offsets[axis] = np.array([start + position * strides[axis]])
-        return np.ravel(sum(np.ix_(*offsets)))
-
-    targets, sources, edges = [], [], [np.empty(0, int)]
+    end = cells.offset + length + strides[1]
+    ghosts, frozen = [], []
     for axis, kind in enumerate(boundary, 1):
         n = shape[axis]
         if kind == "dirichlet":
-            edges += [face(axis, 0), face(axis, n - 1)]
+            edges = cells.layers(axis, 0, n - 1)
+            packed = tuple(math.prod(edges.shape[i + 1 :]) for i in range(len(shape)))
+            frozen.append(Copy(edges, Region(end, edges.shape, packed)))
+            end += math.prod(edges.shape)
+        elif kind == "periodic":
+            ghosts.append(Copy(cells.layers(axis, -1), cells.layers(axis, n - 1)))
+            ghosts.append(Copy(cells.layers(axis, n), cells.layers(axis, 0)))
         else:
-            targets += [face(axis, -1), face(axis, n)]
-            sources += [face(axis, source % n) for source in GHOST_SOURCES[kind]]
-    frozen = np.unique(np.concatenate(edges))
-    end = start + length + strides[1]
-    all_targets = np.concatenate([*targets, frozen])
-    all_sources = np.concatenate([*sources, end + np.arange(len(frozen))])
-    order = np.argsort(all_targets, kind="stable")  # so that each thread copies its own cells
-    size = _round_up(end + len(frozen))
-    return FlatGrid(size, start, length, strides, all_targets[order], all_sources[order], frozen)
+            depth = int(kind == "reflect")
+            ghosts.append(Copy(cells.layers(axis, -1, n), cells.layers(axis, depth, n - 1 - depth)))
+    return FlatGrid(cells, length, _round_up(end), frozen + ghosts, frozen)
 
 
 def _round_up(n: int) -> int:

@@ -1,6 +1,7 @@
-"""The driver behind every forecast: it cuts a job to fit the cache, and saves frames."""
+"""The driver behind every forecast: it saves frames, and watches for a blow-up."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -8,14 +9,12 @@ from tqdm import tqdm
 
 from .._torch import float_type, to_tensor
 from .._validation import check_memory
+from ._batches import BandedStepper, batches
 from ._scheme import Scheme
-from ._stepper import BandedStepper, Stepper
+from ._stepper import Stepper
 
-# Bytes of state to step at a time. A GPU has no such limit, but needs a bound on its memory.
-BATCH_BYTES = {"cpu": 2**22, "cuda": 2**28}
-BAND_BYTES = 6 * 2**20
-MAX_HALO = 32
-CHECK_EVERY = 1024  # time steps between looks for a blow-up
+# The time steps, and the cell updates, that must both pass between looks for a blow-up.
+CHECK_EVERY, CHECK_CELLS = 1024, 2**23
 
 
 def run(
@@ -43,53 +42,47 @@ def run(
     saved = [n_steps] if save_every is None else [*range(0, n_steps, save_every), n_steps]
     precision = np.float32 if dtype.itemsize <= 4 and scheme.fits_float32() else np.float64
     center = scheme.law.center.reshape(-1, *[1] * (fields.ndim - 2))
-    check_every = max(CHECK_EVERY // scheme.substeps, 1)
+    total_steps = n_steps * scheme.substeps
 
     with torch.inference_mode(), tqdm(total=len(fields) * n_steps, disable=not verbose) as bar:
         like = to_tensor([], precision, device)
-        stepper = make_stepper(scheme, fields.shape, like, compile, n_steps * scheme.substeps)
-        batch_size = len(stepper.fields)
-        for first in range(0, len(fields), batch_size):
-            batch = fields[first : first + batch_size]
+        for part, stepper in batches(scheme, fields.shape, like, compile, total_steps, n_frames):
+            batch, out = fields[part], frames[part]
             start = to_tensor(batch - center if center.any() else batch, precision, device)
-            out = frames[first : first + batch_size]
-            stepper.load(start)
-            step = checked = 0
-            for frame, target in enumerate(saved):
-                while step < target:
-                    stride = min(target - step, check_every)
-                    stepper.advance(stride * scheme.substeps)
-                    step += stride
-                    bar.update(stride * len(batch))
-                    # Infinity and NaN never turn finite again, so an occasional look is enough.
-                    if step - checked >= check_every or step == n_steps:
-                        if not _is_finite(stepper.fields[: len(batch)]):
-                            raise _blow_up(stepper, start, scheme.substeps, checked, step)
-                        checked = step
+            states = _states(stepper, start, saved, scheme.substeps, bar)
+            for frame, (step, state) in enumerate(zip(saved, states, strict=True)):
                 if step == 0:
                     out[:, frame] = batch
                 elif center.any():
-                    out[:, frame] = stepper.fields[: len(batch)].numpy(force=True) + center
+                    out[:, frame] = state.numpy(force=True) + center
                 else:
-                    out[:, frame] = stepper.fields[: len(batch)].numpy(force=True)
+                    out[:, frame] = state.numpy(force=True)
     return frames
 
 
-def make_stepper(
-    scheme: Scheme, shape: tuple[int, ...], like: torch.Tensor, compile: bool | str, n_steps: int
-) -> Stepper | BandedStepper:
-    """Return a stepper for as many of the fields in `shape` as are best taken together."""
-    field_bytes = math.prod(shape[1:]) * like.element_size()
-    if like.device.type == "cpu" and field_bytes > 2 * BAND_BYTES and n_steps > 2:
-        n_bands = -(-field_bytes // BAND_BYTES)
-        # The overlap is wasted work, so it must stay a small part of a band.
-        halo = min(MAX_HALO, shape[2] // n_bands // 10, n_steps)
-        if halo >= min(4, n_steps):
-            total = n_steps * shape[0]
-            return BandedStepper(scheme, (1, *shape[1:]), like, compile, total, n_bands, halo)
-    n_batches = -(-shape[0] // max(BATCH_BYTES[like.device.type] // field_bytes, 1))
-    batch_shape = (-(-shape[0] // n_batches), *shape[1:])
-    return Stepper(scheme, batch_shape, like, compile, n_steps * n_batches)
+def _states(
+    stepper: Stepper | BandedStepper,
+    start: torch.Tensor,
+    saved: list[int],
+    substeps: int,
+    bar: tqdm,
+) -> Iterator[torch.Tensor]:
+    """Yield the state after each number of intervals in `saved`."""
+    stepper.load(start)
+    check_every = max(CHECK_CELLS // start.numel(), CHECK_EVERY, substeps) // substeps
+    state, step, checked = start, 0, 0
+    for target in saved:
+        while step < target:
+            stride = min(target - step, check_every)
+            stepper.advance(stride * substeps)
+            state, step = stepper.fields, step + stride
+            bar.update(stride * len(start))
+            # Infinity and NaN never turn finite again, so an occasional look is enough.
+            if step - checked >= check_every or step == saved[-1]:
+                if not _is_finite(state):
+                    raise _blow_up(stepper, start, substeps, checked, step)
+                checked = step
+        yield state
 
 
 def _is_finite(fields: torch.Tensor) -> bool:
@@ -102,7 +95,7 @@ def _blow_up(
     """Replay the run to find the first step that is not finite."""
     stepper.load(start)
     stepper.advance(good * substeps)
-    while good < bad and _is_finite(stepper.fields[: len(start)]):
+    while good < bad and _is_finite(stepper.fields):
         stepper.advance(substeps)
         good += 1
     return FloatingPointError(

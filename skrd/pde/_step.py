@@ -5,7 +5,7 @@ buffers, and the compiler fuses it into one loop that serves any coefficients an
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class Result(NamedTuple):
 
 
 class Operation(NamedTuple):
-    """``a * b + c`` if `function` is "fma", where b or c may be None; else a function call."""
+    """A call of a function that `torch_function` knows."""
 
     function: Any
     operands: tuple[Any, ...]
@@ -50,8 +50,17 @@ class Step:
     def _new_value(self, s: int) -> Result:
         scheme = self._scheme
         cells = [Cell(i) for i in range(scheme.law.n_species)]
+        value: Any = cells[s]
+        # Axes with equal diffusion share one multiplication.
+        rows = scheme.diffusion[s].tolist()
+        for row, axes in groupby(sorted(range(len(rows)), key=rows.__getitem__), rows.__getitem__):
+            neighbours = [Cell(s, axis, side) for axis in axes for side in (-1, 1)]
+            if any(row[1:]):
+                value = self._add_nonlinear_diffusion(row, cells[s], neighbours, value)
+            elif row[0]:
+                value = self._call("diffuse", cells[s], self._weight(row[0]), value, *neighbours)
         terms = zip(scheme.law.powers.tolist(), scheme.coef[s].tolist(), strict=True)
-        value = self._add_polynomial([term for term in terms if term[1]], cells, cells[s])
+        value = self._add_polynomial([term for term in terms if term[1]], cells, value)
         for index, weight, expression in scheme.other_terms:
             if index == s:
                 shifted = [
@@ -60,18 +69,6 @@ class Step:
                 ]
                 term = self._call((scheme.law.species, expression), *shifted)
                 value = self._fma(term, self._weight(weight), value)
-        # Axes with equal diffusion share one multiplication.
-        rows = scheme.diffusion[s].tolist()
-        for row, axes in groupby(sorted(range(len(rows)), key=rows.__getitem__), rows.__getitem__):
-            neighbours = [Cell(s, axis, side) for axis in axes for side in (-1, 1)]
-            if any(row[1:]):
-                value = self._add_nonlinear_diffusion(row, cells[s], neighbours, value)
-            elif row[0]:
-                total: Any = neighbours[0]
-                for neighbour in neighbours[1:]:
-                    total = self._fma(total, None, neighbour)
-                laplacian = self._fma(cells[s], -float(len(neighbours)), total)
-                value = self._fma(laplacian, self._weight(row[0]), value)
         return value if isinstance(value, Result) else self._fma(value, 1.0, None)
 
     def _add_nonlinear_diffusion(
@@ -107,6 +104,9 @@ class Step:
             if power:
                 addend = self._add_polynomial(groups.get(lower, []), rest, None if lower else total)
                 gap = power - lower
+                if gap == 2 and isinstance(value, Weight) and addend is not None:
+                    value = self._fma(cell, cell, addend, scale=value)
+                    continue
                 factors = [self._square(cell) for _ in range(gap // 2)] + [cell] * (gap % 2)
                 for factor in factors[:-1]:
                     value = self._fma(factor, value, None)
@@ -122,8 +122,8 @@ class Step:
         self.weights.append(float(value))
         return Weight(len(self.weights) - 1)
 
-    def _fma(self, a: Any, b: Any, c: Any) -> Result:
-        return self._call("fma", a, b, c)
+    def _fma(self, a: Any, b: Any, c: Any, scale: Weight | None = None) -> Result:
+        return self._call("fma", a, b, c, scale)
 
     def _call(self, function: Any, *operands: Any) -> Result:
         self.operations.append(Operation(function, operands))
@@ -133,10 +133,8 @@ class Step:
 @lru_cache
 def torch_function(function: Any) -> Callable[..., torch.Tensor]:
     """Return what an operation's `function` does to tensors."""
-    if function == "fma":
-        return _multiply_add
-    if function == "downhill":
-        return _downhill
+    if isinstance(function, str):
+        return _FUNCTIONS[function]
     from sympy import lambdify
 
     names = ["sin", "cos", "tan", "exp", "log", "sqrt", "tanh", "sinh", "cosh"]
@@ -145,11 +143,26 @@ def torch_function(function: Any) -> Callable[..., torch.Tensor]:
     return lambdify(species, expression.evalf(17), [functions, "math"])
 
 
-def _multiply_add(a: torch.Tensor, b: Any, c: Any) -> torch.Tensor:
-    product = a if b is None else a * b
+def _multiply_add(a: torch.Tensor, b: Any, c: Any, scale: Any) -> torch.Tensor:
+    """Return ``a * b * scale + c``, without the operands that are None."""
+    product = reduce(torch.mul, [factor for factor in (a, b, scale) if factor is not None])
     return product if c is None else product + c
+
+
+def _diffuse(
+    cell: torch.Tensor, weight: Any, total: torch.Tensor, *neighbours: torch.Tensor
+) -> torch.Tensor:
+    laplacian = reduce(torch.add, neighbours, cell * -float(len(neighbours)))
+    return torch.add(laplacian * weight, total)
 
 
 def _downhill(flux: torch.Tensor, gap: torch.Tensor) -> torch.Tensor:
     """Cut off the flux where D(u) is negative, since that would make the scheme unstable."""
     return torch.where(flux * gap < 0, 0, flux)
+
+
+_FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
+    "fma": _multiply_add,
+    "diffuse": _diffuse,
+    "downhill": _downhill,
+}

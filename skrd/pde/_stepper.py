@@ -1,14 +1,13 @@
-"""Time stepping for a batch of fields that fits in cache, and in bands for one that does not."""
+"""Time stepping for a batch of fields that fits in cache, eagerly or compiled."""
 
 import time
 from collections import defaultdict
-from functools import partial
 
 import torch
 
 from .._compile import compile_seconds
 from .._torch import zeros_like
-from ._eager import Call, bind_step
+from ._eager import Call, bind_copies, bind_step
 from ._fused import FusedSteps
 from ._grid import flat_grid
 from ._scheme import Scheme
@@ -33,19 +32,13 @@ class Stepper:
         like: torch.Tensor,
         compile: bool | str,
         job_steps: float,
+        n_lanes: int = 1,
     ) -> None:
-        self._step = Step(scheme)
-        self._grid = grid = flat_grid((shape[0], *shape[2:]), scheme.boundary)
+        self._step, self._n_fields = Step(scheme), shape[0]
+        self._grid = grid = flat_grid((shape[0], *shape[2:]), scheme.boundary, n_lanes)
         self._buffers = zeros_like(like, 2, shape[1], grid.size)
-        strides = (grid.strides[0], grid.size, *grid.strides[1:])
-        self._fields = [
-            buffer.as_strided(shape, strides, buffer.storage_offset() + grid.start)
-            for buffer in self._buffers
-        ]
-        self._targets, self._sources, self._frozen = (
-            torch.from_numpy(index).to(like.device)
-            for index in (grid.targets, grid.sources, grid.frozen)
-        )
+        # Shaped (n_groups, n_lanes, n_species, *grid).
+        self._groups = grid.cells.of(self._buffers).movedim((2, -1), (1, 2)).unbind()
         self._current = 0
         self._calls: list[list[Call]] = []
         self._steps_left = job_steps
@@ -57,18 +50,19 @@ class Stepper:
 
     @property
     def fields(self) -> torch.Tensor:
-        """A view of the present state."""
-        return self._fields[self._current]
+        """The present state, valid until the next step."""
+        return self._groups[self._current].flatten(0, 1)[: self._n_fields]
 
     def load(self, fields: torch.Tensor) -> None:
-        """Replace the state; a smaller batch fills the first places."""
-        self.fields[: len(fields)] = fields
-        buffer = self._buffers[self._current]
-        if len(self._frozen):
-            store = self._grid.start + self._grid.length + self._grid.strides[1]
-            self._buffers[..., store : store + len(self._frozen)] = buffer[:, self._frozen]
-        for row in buffer:
-            row.index_copy_(0, self._targets, row.index_select(0, self._sources))
+        groups, buffer = self._groups[self._current], self._buffers[self._current]
+        n_full, rest = divmod(len(fields), groups.shape[1])
+        groups[:n_full] = fields[: len(fields) - rest].unflatten(0, (n_full, groups.shape[1]))
+        if rest:
+            groups[n_full, :rest] = fields[-rest:]
+        for edges, store in self._grid.frozen:
+            store.of(self._buffers).copy_(edges.of(buffer))
+        for copy in bind_copies(self._grid, buffer):
+            copy()
 
     def advance(self, n_steps: int) -> None:
         while n_steps and self._fused and not self._compiled:
@@ -105,60 +99,9 @@ class Stepper:
     def _advance_eagerly(self, n_steps: int) -> None:
         if n_steps and not self._calls:
             spare: list[torch.Tensor] = []
-            ghosts = self._buffers.new_empty(len(self._targets))
             for old, new in (self._buffers, self._buffers.unbind()[::-1]):
-                calls = bind_step(self._step, self._grid, old, new, spare)
-                for row in new:
-                    calls.append(partial(torch.index_select, row, 0, self._sources, out=ghosts))
-                    calls.append(partial(row.scatter_, 0, self._targets, ghosts))
-                self._calls.append(calls)
+                self._calls.append(bind_step(self._step, self._grid, old, new, spare))
         for _ in range(n_steps):
             for call in self._calls[self._current]:
                 call()
             self._current ^= 1
-
-
-class BandedStepper:
-    """Advances one large field in overlapping bands along its first axis.
-
-    A band is stepped as if it were a whole field. That is wrong at its cut ends, but the error
-    moves one row a step, so after `halo` steps all but `halo` rows at each end are right.
-    """
-
-    def __init__(
-        self,
-        scheme: Scheme,
-        shape: tuple[int, ...],
-        like: torch.Tensor,
-        compile: bool | str,
-        job_steps: float,
-        n_bands: int,
-        halo: int,
-    ) -> None:
-        n_rows = shape[2]
-        self._halo, self._height = halo, -(-n_rows // n_bands)
-        self._periodic = scheme.boundary[0] == "periodic"
-        band_shape = (*shape[:2], self._height + 2 * halo, *shape[3:])
-        self._band = Stepper(scheme, band_shape, like, compile, job_steps * n_bands)
-        self.fields, self._next = zeros_like(like, 2, *shape)
-
-    def load(self, fields: torch.Tensor) -> None:
-        self.fields.copy_(fields)
-
-    def advance(self, n_steps: int) -> None:
-        n_rows, width = self.fields.shape[2], self._height + 2 * self._halo
-        for done in range(0, n_steps, self._halo):
-            for first in range(0, n_rows, self._height):
-                top = first - self._halo
-                if not self._periodic:
-                    top = min(max(top, 0), n_rows - width)
-                if 0 <= top <= n_rows - width:
-                    self._band.load(self.fields[:, :, top : top + width])
-                else:
-                    rows = torch.arange(top, top + width, device=self.fields.device) % n_rows
-                    self._band.load(self.fields.index_select(2, rows))
-                self._band.advance(min(self._halo, n_steps - done))
-                height = min(self._height, n_rows - first)
-                kept = self._band.fields.narrow(2, first - top, height)
-                self._next[:, :, first : first + height] = kept
-            self.fields, self._next = self._next, self.fields

@@ -27,6 +27,7 @@ def test_one_kernel_serves_all_sizes_boundaries_and_coefficients():
             ((3, 3), 1, 0.05),
             ((97, 21), 37, 0.01),
             ((4, 5, 33), 16, -0.02),
+            ((15, 6, 7), 71, 0.03),
         ]:
             u = rough(*shape)
             law = equations.allen_cahn(0.2, rate)
@@ -37,6 +38,17 @@ def test_one_kernel_serves_all_sizes_boundaries_and_coefficients():
                 result, step(u, 0.2, cubic(rate), boundary, 2, n_steps), atol=1e-13
             )
     assert len(_compile._kernels) == n_kernels
+
+
+def test_a_build_with_a_wrong_boundary_is_neither_used_nor_kept(monkeypatch, tmp_path):
+    monkeypatch.setenv("SKRD_CACHE", str(tmp_path))
+    monkeypatch.setattr(_compile, "_kernels", {})
+    monkeypatch.setattr(_compile, "_ahead_of_time", lambda *arguments: arguments[-1].touch())
+    monkeypatch.setattr(_compile, "_load", lambda _: lambda tensors: None)
+    u = rough(9, 11)
+    result = simulate(LAW, u, 5, substeps=1, compile=True, device="cpu")
+    np.testing.assert_allclose(result, step(u, 0.1, cubic(), n_steps=5), atol=1e-14)
+    assert not any(_compile._package_path(name).exists() for name in _compile._kernels)
 
 
 def test_a_large_volume_can_be_described_to_the_kernel(monkeypatch):
@@ -62,7 +74,7 @@ def test_the_kernel_also_runs_under_torch_compile_as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(
         _compile,
         "_build",
-        lambda _, function, example, __: _compile._just_in_time(function, example),
+        lambda _, function, example, *__: _compile._just_in_time(function, example),
     )
     u = rough(9, 11)
     result = simulate(LAW, u, 5, substeps=1, compile=True)

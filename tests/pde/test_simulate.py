@@ -1,4 +1,5 @@
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from reference import cubic, rough, smooth, step
 
 from skrd import equations, simulate
-from skrd.pde import BOUNDARIES, _rollout
+from skrd.pde import BOUNDARIES, _batches
 
 LAW = equations.allen_cahn(0.1, 0.05)
 
@@ -59,6 +60,24 @@ def test_two_species():
     np.testing.assert_allclose(result, expected, atol=1e-14)
 
 
+@given(
+    laws=st.tuples(*[st.sets(st.tuples(st.integers(0, 5), st.integers(0, 3)), max_size=5)] * 2),
+    dx=st.lists(st.sampled_from([1, 2]), min_size=1, max_size=3),
+)
+def test_any_sparse_system_on_any_mix_of_spacings(laws, dx):
+    def reaction(w):
+        rates = (sum((0.1 * w[0] ** i * w[1] ** j for i, j in law), 0 * w[0]) for law in laws)
+        return np.stack(list(rates))
+
+    text = "; ".join(
+        f"{name}_t = 0.1 Δ{name}" + "".join(f" + 0.1 u^{i} v^{j}" for i, j in law)
+        for name, law in zip("uv", laws, strict=True)
+    )
+    w = rough(2, *(6, 5, 4)[: len(dx)])
+    expected = step(w, [0.1 / h**2 for h in dx], reaction, ndim=len(dx), n_steps=2)
+    np.testing.assert_allclose(simulate(text, w, 2, dx=dx, substeps=1), expected, atol=1e-13)
+
+
 def test_density_dependent_diffusion():
     u = 1 + rough(9, 8)
     expected = step(u, 0.1, lambda u: 0, n_steps=5, potential=lambda u: u**2 / 2)
@@ -101,15 +120,30 @@ def test_frames():
 def test_bands_and_batches_do_not_change_the_result(boundary, monkeypatch):
     u = rough(5, 301, 6)
     expected = simulate(LAW, u, 19, boundary=boundary, compile=False)
-    monkeypatch.setitem(_rollout.BATCH_BYTES, "cpu", 2 * u[0].nbytes)
+    monkeypatch.setitem(_batches.BATCH_BYTES, "cpu", 2 * u[0].nbytes)
     np.testing.assert_allclose(
         simulate(LAW, u, 19, boundary=boundary, compile=False), expected, atol=1e-14
     )
-    monkeypatch.setattr(_rollout, "BAND_BYTES", u[0].nbytes // 3)
-    monkeypatch.delattr(_rollout, "Stepper")  # so that only bands can give an answer
+    monkeypatch.setattr(_batches, "BAND_BYTES", u[0].nbytes // 3)
+    banded = Mock(wraps=_batches.BandedStepper)
+    monkeypatch.setattr(_batches, "BandedStepper", banded)
     np.testing.assert_allclose(
         simulate(LAW, u, 19, boundary=boundary, compile=False), expected, atol=1e-14
     )
+    assert banded.called
+
+
+@pytest.mark.parametrize("boundary", BOUNDARIES)
+@pytest.mark.parametrize("grid", [(9,), (5, 7), (3, 4, 5)])
+def test_interleaved_fields_evolve_as_each_would_alone(boundary, grid, monkeypatch):
+    u = rough(39, *grid)
+    monkeypatch.setitem(_batches.BATCH_BYTES, "cpu", 16 * u[0].nbytes)
+    monkeypatch.setattr(_batches, "Stepper", stepper := Mock(wraps=_batches.Stepper))
+    frames = simulate(LAW, u, 200, boundary=boundary, ndim=len(grid), substeps=1, save_every=101)
+    for frame, n_steps in enumerate([0, 101, 200]):
+        expected = step(u, 0.1, cubic(), boundary, len(grid), n_steps)
+        np.testing.assert_allclose(frames[:, frame], expected, atol=1e-13)
+    assert stepper.call_args.args[-1] > 1
 
 
 def test_memory_does_not_grow_with_the_steps():
