@@ -59,7 +59,7 @@ def warm():
     for name, single in MAIN.items():
         for problem in (single, replace(single, dtype="float64")):
             ours, theirs = rate(engines.skrd, problem), rate(engines.devito, problem)
-            short = replace(problem, n_steps=problem.n_steps // (1 if name == "one 100²" else 16))
+            short = replace(problem, n_steps=16) if name == "one 2048²" else problem
             eager, paper = (
                 rate(partial(engines.skrd, compile=False), short),
                 rate(engines.conv2d, short),

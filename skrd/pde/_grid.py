@@ -18,6 +18,10 @@ from .._validation import check_option, per_axis
 BOUNDARIES = ("neumann", "reflect", "periodic", "dirichlet")
 MIN_WIDTH = 3
 BLOCK = 16  # the loop's start and length are multiples of this, to suit any vector width
+SMALL_FACE = 256  # cells
+
+# The cells that the lower and the upper ghost copy.
+GHOST_SOURCES = {"neumann": (0, -1), "reflect": (1, -2), "periodic": (-1, 0)}
 
 
 def check_boundary(boundary: Any, ndim: int, *extra: str) -> tuple[str, ...]:
@@ -45,7 +49,7 @@ class Region(NamedTuple):
         axes = (np.arange(n) * stride for n, stride in zip(self.shape, self.strides, strict=True))
         return np.ravel(sum(np.ix_(*axes), self.offset))
 
-    def layers(self, axis: int, *positions: int) -> "Region":
+    def layers(self, axis: int, positions: list[int]) -> "Region":
         """Return one or two layers across `axis`, in rising order."""
         shape, strides = list(self.shape), list(self.strides)
         shape[axis] = len(positions)
@@ -99,17 +103,18 @@ def flat_grid(shape: tuple[int, ...], boundary: tuple[str, ...], n_lanes: int = 
     ghosts, frozen = [], []
     for axis, kind in enumerate(boundary, 1):
         n = shape[axis]
-        if kind == "dirichlet":
-            edges = cells.layers(axis, 0, n - 1)
-            packed = tuple(math.prod(edges.shape[i + 1 :]) for i in range(len(shape)))
-            frozen.append(Copy(edges, Region(end, edges.shape, packed)))
-            end += math.prod(edges.shape)
-        elif kind == "periodic":
-            ghosts.append(Copy(cells.layers(axis, -1), cells.layers(axis, n - 1)))
-            ghosts.append(Copy(cells.layers(axis, n), cells.layers(axis, 0)))
-        else:
-            depth = int(kind == "reflect")
-            ghosts.append(Copy(cells.layers(axis, -1, n), cells.layers(axis, depth, n - 1 - depth)))
+        # Both faces in one copy save a call, but shorten its inner loop.
+        together = kind != "periodic" and math.prod(shape) <= SMALL_FACE * n
+        for sides in [[0, 1]] if together else [[0], [1]]:
+            if kind == "dirichlet":
+                edges = cells.layers(axis, [side * (n - 1) for side in sides])
+                packed = tuple(math.prod(edges.shape[i + 1 :]) for i in range(len(shape)))
+                frozen.append(Copy(edges, Region(end, edges.shape, packed)))
+                end += math.prod(edges.shape)
+            else:
+                targets = cells.layers(axis, [(-1, n)[side] for side in sides])
+                sources = cells.layers(axis, [GHOST_SOURCES[kind][side] % n for side in sides])
+                ghosts.append(Copy(targets, sources))
     return FlatGrid(cells, length, _round_up(end), frozen + ghosts, frozen)
 
 

@@ -119,16 +119,16 @@ def test_frames():
 @pytest.mark.parametrize("boundary", BOUNDARIES)
 def test_bands_and_batches_do_not_change_the_result(boundary, monkeypatch):
     u = rough(5, 301, 6)
-    expected = simulate(LAW, u, 19, boundary=boundary, compile=False)
+    expected = step(u, 0.1, cubic(), boundary, n_steps=19)
     monkeypatch.setitem(_batches.BATCH_BYTES, "cpu", 2 * u[0].nbytes)
     np.testing.assert_allclose(
-        simulate(LAW, u, 19, boundary=boundary, compile=False), expected, atol=1e-14
+        simulate(LAW, u, 19, boundary=boundary, substeps=1, compile=False), expected, atol=1e-14
     )
     monkeypatch.setattr(_batches, "BAND_BYTES", u[0].nbytes // 3)
     banded = Mock(wraps=_batches.BandedStepper)
     monkeypatch.setattr(_batches, "BandedStepper", banded)
     np.testing.assert_allclose(
-        simulate(LAW, u, 19, boundary=boundary, compile=False), expected, atol=1e-14
+        simulate(LAW, u, 19, boundary=boundary, substeps=1, compile=False), expected, atol=1e-14
     )
     assert banded.called
 
