@@ -8,6 +8,8 @@ import torch
 from numpy.typing import DTypeLike
 from scipy.sparse import issparse
 
+CPU = torch.device("cpu")
+
 
 def resolve_device(device: Any) -> torch.device:
     """Return the named device, or for `None` CUDA when present and else the CPU."""
@@ -70,3 +72,8 @@ def to_tensor(array: Any, dtype: DTypeLike, device: torch.device) -> torch.Tenso
     if min(array.strides, default=0) < 0:
         array = array.copy()
     return torch.from_numpy(array).to(device)
+
+
+def to_array(tensor: torch.Tensor) -> np.ndarray:
+    """Return a copy that later changes to `tensor` do not reach."""
+    return tensor.numpy(force=True).copy()

@@ -7,14 +7,13 @@ from typing import Self
 import numpy as np
 import torch
 
-from .._torch import to_tensor
+from .._torch import CPU, to_tensor
 from ..pde import Scheme, run, stiffness
 from ._basis import Basis
 from ._missing import fill_gaps, in_large_holes
 from ._pairs import Pairs
 from ._windows import Windows
 
-CPU = torch.device("cpu")
 N_STATES = 256
 
 

@@ -14,14 +14,13 @@ import numpy as np
 import torch
 from scipy.linalg import block_diag
 
-from .._torch import to_tensor
+from .._torch import CPU, to_tensor
 from ._basis import Basis
 from ._linalg import merge_factors, r_factor, triangular_factor
 from ._pairs import Pairs
 from ._selection import System, select
 from ._settings import Estimate, Settings
 
-CPU = torch.device("cpu")
 TABLE_VALUES = 2**18  # of a chunk's regression table, so that it is factorised in cache
 
 

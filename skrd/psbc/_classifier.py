@@ -12,7 +12,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.model_selection import train_test_split
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
-from tqdm import trange
 
 from .._estimator import Estimator
 from .._torch import resolve_device, to_tensor, unwrap
@@ -21,7 +20,7 @@ from . import _design, _inference
 from ._dynamics import Dynamics
 from ._inputs import Mesh, Scaling, find_image_shape
 from ._model import Architecture
-from ._training import Schedule, Trainer, one_cycle, open_ended, paper_decay
+from ._training import EarlyStopping, Schedule, Trainer, one_cycle, open_ended, paper_decay
 
 
 class PSBCClassifier(ClassifierMixin, Estimator):
@@ -245,7 +244,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
                 rows, held = train_test_split(
                     rows, test_size=n_held, random_state=rng, stratify=labels
                 )
-            n_batches, start = -(-len(rows) // trainer.recipe.batch_size), trainer.n_updates
+            n_batches, start = -(-len(rows) // trainer.recipe.batch_size), trainer.adam.n_updates
             n_epochs = _design.choose_n_epochs(
                 self.max_iter, n_batches, self.image_shape_ is not None, len(self.classes_)
             )
@@ -278,7 +277,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
             rng = check_seed(self.random_state)
             features, labels, trainer = self._prepare(X, y, classes, is_new, rng)
             trainer.recipe.n_samples = self.n_samples_seen_
-            rng = np.random.RandomState([rng.randint(2**31), trainer.n_updates])
+            rng = np.random.RandomState([rng.randint(2**31), trainer.adam.n_updates])
             rate = open_ended if self.schedule == "one_cycle" else paper_decay
             self._train(trainer, features, labels, np.arange(len(labels)), None, 1, rate, rng)
         return self
@@ -385,28 +384,20 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         rng: np.random.RandomState,
     ) -> None:
         scaling, device = Scaling(*self._scaling), trainer.architecture.device
-        losses, scores = [], []
-        best: dict[str, Any] = {}
-        for epoch in (bar := trange(n_epochs, disable=not self.verbose)):
-            losses.append(
-                trainer.run_epoch(
-                    lambda chosen: scaling(features[chosen], device), labels, rows, schedule, rng
-                )
-            )
-            bar.set_postfix(loss=losses[-1], refresh=False)
-            if held is None and epoch < n_epochs - 1:
-                continue
-            present = trainer.fitted_weights() | {"_training": trainer.state()}
-            self._assign(present)
-            if held is not None:
-                correct = _best_class(self._scores(features[held])) == labels[held]
-                scores.append(
-                    float(np.average(correct, weights=trainer.recipe.class_weight[labels[held]]))
-                )
-                best = present if scores[-1] == max(scores) else best
-                if epoch - np.argmax(scores) >= self.n_iter_no_change:
-                    break
-        self._assign(best)
+
+        def held_out_accuracy(attributes: dict[str, Any]) -> float:
+            self._assign(attributes)
+            correct = _best_class(self._scores(features[held])) == labels[held]
+            return float(np.average(correct, weights=trainer.recipe.class_weight[labels[held]]))
+
+        def scaled(chosen: np.ndarray) -> torch.Tensor:
+            return scaling(features[chosen], device)
+
+        stopping = None if held is None else EarlyStopping(held_out_accuracy, self.n_iter_no_change)
+        fitted, losses, scores = trainer.train(
+            scaled, labels, rows, n_epochs, schedule, rng, stopping
+        )
+        self._assign(fitted)
         self.loss_curve_ = [*self.loss_curve_, *losses]
         self.validation_scores_ = [*self.validation_scores_, *scores]
         self.n_iter_ = len(self.loss_curve_)

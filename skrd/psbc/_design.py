@@ -4,11 +4,11 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from sklearn.decomposition import PCA
 from sklearn.utils.class_weight import compute_class_weight
 
 from .._compile import COMPILE_OPTIONS
+from .._torch import CPU
 from .._validation import (
     check_integer,
     check_memory,
@@ -85,7 +85,7 @@ def principal_components(
         raise ValueError(
             f"basis='pca' needs n_partitions <= n_samples; got {n_components} > {len(X)}."
         )
-    cells = mesh.restrict(scaling(X, torch.device("cpu"))).mean(dim=0).flatten(0, 1).T.numpy()
+    cells = mesh.restrict(scaling(X, CPU)).mean(dim=0).flatten(0, 1).T.numpy()
     return PCA(n_components, random_state=0).fit(cells).components_
 
 
@@ -97,7 +97,6 @@ def choose_recipe(
         check_option(getattr(params, name), name, (True, False))
     check_real(params.validation_fraction, "validation_fraction", below=1)
     check_integer(params.n_iter_no_change, "n_iter_no_change")
-    check_verbose(params.verbose)
     _integer_or_auto(params.max_iter, "max_iter", None)
     max_shift = check_real(params.max_shift, "max_shift", allow_zero=True, below=0.25)
     rate = check_real(params.learning_rate, "learning_rate")
@@ -134,6 +133,7 @@ def choose_recipe(
         ),
         max_shift=max_shift if is_image else 0.0,
         compile=check_option(params.compile, "compile", COMPILE_OPTIONS) is True,
+        verbose=check_verbose(params.verbose),
         class_weight=class_weight,
     )
 

@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 import torch
 
 MAX_DENSE = 128  # longer axes go through the FFT, whose cost is not quadratic
-MAX_CACHED = 1024  # but up to here a product is faster, if its matrix is built only once
+MAX_LOCAL = 8.0  # or, for a fixed ε up to this, through a band of the matrix
 
 Solve = Callable[[torch.Tensor], torch.Tensor]
 
@@ -24,17 +24,13 @@ def diffusion_solves(
     for axis, (n, strength) in enumerate(zip(grid, epsilon.square().unbind(2), strict=True), 1):
         if n == 1:
             continue
-        if (
-            MAX_DENSE < n <= MAX_CACHED
-            and not strength.requires_grad
-            and len(strength.unique()) == 1
-        ):
-            matrix = _fixed_matrix(
-                n, boundary, float(strength[0, 0]), epsilon.dtype, epsilon.device
-            )
-            for step in solves:
-                step.append(partial(_solve_dense, matrix.expand(strength.shape[1], n, n), axis))
-            continue
+        if n > MAX_DENSE and not strength.requires_grad:
+            least, most = map(float, strength.aminmax())
+            if 0 < least == most <= MAX_LOCAL**2:
+                band = _band(n, boundary, most, epsilon.dtype, epsilon.device)
+                for step in solves:
+                    step.append(partial(_solve_banded, *band, axis))
+                continue
         gains = 1 / (
             1 + strength[..., None] * _eigenvalues(n, boundary, epsilon.dtype, epsilon.device)
         )
@@ -66,19 +62,43 @@ def _solve_spectral(
     return torch.fft.irfft(spectrum, lines.shape[-1])[..., :n].movedim(-1, axis).contiguous()
 
 
+def _solve_banded(
+    matrix: torch.Tensor, windows: torch.Tensor, axis: int, state: torch.Tensor
+) -> torch.Tensor:
+    lines = state.movedim(axis, 0)
+    pieces = lines.flatten(1).contiguous().index_select(0, windows)
+    pieces = pieces.unflatten(0, (-1, matrix.shape[1]))
+    solved = torch.bmm(matrix.expand(len(pieces), -1, -1), pieces).flatten(0, 1)
+    return solved[: len(lines)].view(lines.shape).movedim(0, axis)
+
+
 @lru_cache(maxsize=4)
 @torch.inference_mode(False)
-def _fixed_matrix(
+def _band(
     n: int, boundary: str, strength: float, dtype: torch.dtype, device: torch.device
-) -> torch.Tensor:
-    gain = 1 / (1 + strength * _eigenvalues(n, boundary, torch.float64, device))
-    identity = torch.eye(n, dtype=torch.float64, device=device)
-    return _solve_spectral(gain[None], 1, boundary, identity[None, :, None])[:, :, 0].to(dtype)
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the matrix from a window to its middle cells, and the cells of all windows.
+
+    On the mirrored or wrapped line, a cell's weight falls by a constant ratio with its distance.
+    """
+    ratio = 2 * strength / (1 + 2 * strength + math.sqrt(1 + 4 * strength))
+    reach = math.ceil(math.log(torch.finfo(dtype).eps / 2) / math.log(ratio))
+    size = max(2 * reach, 32)
+    window = torch.arange(-reach, size + reach)
+    distance = (window - torch.arange(size)[:, None]).abs()
+    matrix = ratio ** distance.double() * (distance <= reach)
+    period = _period(n, boundary)
+    cells = (torch.arange(0, n, size)[:, None] + window).flatten() % period
+    cells = torch.where(cells < n, cells, period - cells)
+    return (matrix / matrix.sum(dim=1, keepdim=True)).to(device, dtype), cells.to(device)
+
+
+def _period(n: int, boundary: str) -> int:
+    return n if boundary == "periodic" else 2 * n - 2
 
 
 def _angles(n: int, boundary: str) -> torch.Tensor:
-    period = n if boundary == "periodic" else 2 * n - 2
-    return torch.arange(n, dtype=torch.float64) * (2 * math.pi / period)
+    return torch.arange(n, dtype=torch.float64) * (2 * math.pi / _period(n, boundary))
 
 
 @lru_cache

@@ -6,6 +6,7 @@ a coupling to the other channels, and for P it is β.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 
@@ -75,7 +76,8 @@ def react(
     else:
         push = torch.add(offset, state, alpha=slope)
     if scheme == "euler":
-        return torch.addcmul(state, torch.addcmul(state, state, state, value=-1), push)
+        # This is push * u * (1 - u) in one call, with a derivative of half the calls.
+        return state + torch.ops.aten.sigmoid_backward.default(push, state)
     # Exact while u - w is held fixed. It stays in [0, 1] for any w, so dt need not shrink.
     return push.add_(torch.logit(state, EDGE)).sigmoid_()
 
@@ -88,12 +90,17 @@ def readout(phase: torch.Tensor, n_cells: int) -> torch.Tensor:
 
 def over_cells(values: torch.Tensor, n_cells: int) -> torch.Tensor:
     """Repeat each value of the last axis over its run of cells, cut as by `np.array_split`."""
-    n_parts = values.shape[-1]
-    size, n_longer = divmod(n_cells, n_parts)
-    if n_longer:
-        sizes = size + (torch.arange(n_parts, device=values.device) < n_longer)
-        return values.repeat_interleave(sizes, dim=-1, output_size=n_cells)
-    return values if size == 1 else values[..., None].expand(*values.shape, size).flatten(-2)
+    if values.shape[-1] == n_cells:
+        return values
+    return values.gather(-1, _part_of_cell(values.shape, n_cells, values.device))
+
+
+@lru_cache
+@torch.inference_mode(False)
+def _part_of_cell(shape: torch.Size, n_cells: int, device: torch.device) -> torch.Tensor:
+    size, n_longer = divmod(n_cells, shape[-1])
+    sizes = size + (torch.arange(shape[-1]) < n_longer)
+    return torch.repeat_interleave(sizes).to(device).expand(*shape[:-1], -1)
 
 
 def stable_dt(thresholds: torch.Tensor, cap: float, coupling: torch.Tensor | None = None) -> float:

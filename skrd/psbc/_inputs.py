@@ -133,6 +133,8 @@ class Mesh(NamedTuple):
 
 def spread_channels(colours: torch.Tensor, n_channels: int) -> torch.Tensor:
     """Start each channel from a copy of the features, taking the colours in turn."""
+    if n_channels == 1:
+        return colours
     colours = colours.contiguous()
     if len(colours) == 1:
         return colours.expand(n_channels, -1, -1, -1)

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
-from torch.optim.adam import adam
+from tqdm import trange
 
-from .._torch import to_tensor
+from .._torch import to_array, to_tensor
+from ._adam import Adam
 from ._dynamics import readout
 from ._inputs import N_PLACEMENTS, spread_channels
 from ._model import Architecture
@@ -20,6 +21,7 @@ WARM_UP = 0.15  # the share of a cycle in which the rate rises
 STAGED_VALUES = 2**20  # features that are moved onto the mesh at a time
 
 Schedule = Callable[[int], float]
+Features = Callable[[np.ndarray], torch.Tensor]  # the scaled features of these rows
 
 
 def one_cycle(n_updates: int) -> Schedule:
@@ -48,30 +50,30 @@ class Recipe:
     batch_size: int
     max_shift: float
     compile: bool
+    verbose: bool
     class_weight: np.ndarray
 
 
+class EarlyStopping(NamedTuple):
+    score: Callable[[dict[str, Any]], float]  # of a model with these attributes
+    patience: int
+
+
 class Trainer:
-    """Holds the weights and Adam's moments. Its state is plain arrays, so training can resume."""
+    """Trains a model from `state`, which is plain arrays so that training can resume."""
 
     def __init__(self, architecture: Architecture, recipe: Recipe, state: dict[str, Any]) -> None:
         self.architecture, self.recipe = architecture, recipe
-        self.n_updates: int = state["n_updates"]
-        self.weights, self._first, self._second = (
-            {name: self._tensor(value).clone() for name, value in state[part].items()}
-            for part in ("weights", "first", "second")
-        )
+        rates = dict.fromkeys(state["weights"], recipe.learning_rate)
+        rates["beta"] = recipe.phase_learning_rate
+        self.adam = Adam(state, rates, 0.95 if recipe.loss == "log" else 0.999, architecture.device)
+        self.weights = self.adam.weights
         self._mean_state = self._tensor(state["mean_state"]).clone()
         self._class_weight = self._tensor(recipe.class_weight)
         self._gain = recipe.gain * math.sqrt(architecture.state_size)
-        for weight in self.weights.values():
-            weight.requires_grad_()
-        self._groups = [self._group(recipe.learning_rate, [n for n in self.weights if n != "beta"])]
-        if "beta" in self.weights:
-            self._groups.append(self._group(recipe.phase_learning_rate, ["beta"]))
-        # Column k is 1/2 minus the S that class k asks of each output.
+        # Row k is 1/2 minus the S that class k asks of each output.
         self._offsets = 0.5 - self._tensor(
-            np.eye(len(recipe.class_weight))[-architecture.n_outputs :]
+            np.eye(len(recipe.class_weight))[:, -architecture.n_outputs :]
         )
 
     @staticmethod
@@ -81,26 +83,32 @@ class Trainer:
         weights = architecture.initial_weights(rng, level)
         if loss == "log":
             weights |= {"bias": np.zeros(architecture.n_outputs), "sharpness": np.zeros(1)}
-        zeros = {name: np.zeros_like(value) for name, value in weights.items()}
-        mean_state = np.full(architecture.state_size, 0.5)
-        return {
-            "weights": weights,
-            "first": zeros,
-            "second": zeros,
-            "mean_state": mean_state,
-            "n_updates": 0,
-        }
+        return Adam.new_state(weights) | {"mean_state": np.full(architecture.state_size, 0.5)}
 
-    def state(self) -> dict[str, Any]:
-        parts = {"weights": self.weights, "first": self._first, "second": self._second}
-        state = {
-            part: {name: _array(value) for name, value in values.items()}
-            for part, values in parts.items()
-        }
-        return {**state, "mean_state": _array(self._mean_state), "n_updates": self.n_updates}
+    def train(
+        self,
+        features: Features,
+        labels: np.ndarray,
+        rows: np.ndarray,
+        n_epochs: int,
+        schedule: Schedule,
+        rng: np.random.RandomState,
+        stopping: EarlyStopping | None,
+    ) -> tuple[dict[str, Any], list[float], list[float]]:
+        """Return the fitted attributes, and each epoch's loss and held-out score."""
+        losses, scores, best = [], [], {}
+        for epoch in (bar := trange(n_epochs, disable=not self.recipe.verbose)):
+            losses.append(self._run_epoch(features, labels, rows, schedule, rng))
+            bar.set_postfix(loss=losses[-1], refresh=False)
+            if stopping:
+                scores.append(stopping.score(present := self._fitted_attributes()))
+                best = present if scores[-1] == max(scores) else best
+                if epoch - np.argmax(scores) >= stopping.patience:
+                    break
+        return best or self._fitted_attributes(), losses, scores
 
     @torch.no_grad()
-    def fitted_weights(self) -> dict[str, Any]:
+    def _fitted_attributes(self) -> dict[str, Any]:
         """Return the model as the estimator's attributes, with the mean state folded into them."""
         model = self.architecture
         steps = model.each_step({name: self.weights[name] for name in model.shapes})
@@ -123,64 +131,36 @@ class Trainer:
             | steps
             | {"intercept": intercept}
         )
-        scalars = {"dt_u_": dynamics.dt_u, "dt_p_": dynamics.dt_p, "gain_": gain}
-        return {f"{name}_": _array(value) for name, value in arrays.items()} | scalars
+        state = self.adam.state() | {"mean_state": to_array(self._mean_state)}
+        others = {"dt_u_": dynamics.dt_u, "dt_p_": dynamics.dt_p, "gain_": gain, "_training": state}
+        return {f"{name}_": to_array(value) for name, value in arrays.items()} | others
 
-    def run_epoch(
+    def _run_epoch(
         self,
-        features: Callable[[np.ndarray], torch.Tensor],
+        features: Features,
         labels: np.ndarray,
         rows: np.ndarray,
         schedule: Schedule,
         rng: np.random.RandomState,
     ) -> float:
         """Train once on `rows` in a random order, and return the mean loss."""
-        weights, total = list(self.weights.values()), 0.0
-        for initial, targets in self._batches(features, labels, rng.permutation(rows), rng):
-            loss, objective = self._loss(initial, targets)
-            gradients = torch.autograd.grad(objective, weights, materialize_grads=True)
-            self._update(gradients, schedule(self.n_updates))
-            total += float(loss.detach()) * len(targets)
+        total = 0.0
+        for batch in self._batches(features, labels, rng.permutation(rows), rng):
+            loss, objective = self._loss(*batch)
+            self.adam.update(objective, schedule(self.adam.n_updates))
+            total += loss.item() * batch[1].shape[0]
         if not math.isfinite(total):
             raise FloatingPointError("Training diverged. Lower learning_rate.")
         return total / len(rows)
 
-    @torch.no_grad()
-    def _update(self, gradients: tuple[torch.Tensor, ...], rate_factor: float) -> None:
-        """Take one step of Adam. Its functional form has a fraction of the optimizer's overhead."""
-        for rate, members, weights, first, second, counts in self._groups:
-            adam(
-                weights,
-                [gradients[i] for i in members],
-                first,
-                second,
-                [],
-                counts,
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.95 if self.recipe.loss == "log" else 0.999,
-                lr=rate * rate_factor,
-                weight_decay=0.0,
-                eps=1e-8,
-                maximize=False,
-            )
-        self.n_updates += 1
-
-    def _group(self, rate: float, names: list[str]) -> tuple[Any, ...]:
-        members = [list(self.weights).index(name) for name in names]
-        parts = (
-            [part[name] for name in names] for part in (self.weights, self._first, self._second)
-        )
-        return rate, members, *parts, [self._tensor(self.n_updates).clone() for _ in names]
-
     def _batches(
         self,
-        features: Callable[[np.ndarray], torch.Tensor],
+        features: Features,
         labels: np.ndarray,
         rows: np.ndarray,
         rng: np.random.RandomState,
-    ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    ) -> Iterator[tuple[torch.Tensor, ...]]:
+        """Yield each batch's initial state, targets and sample weights."""
         mesh, device = self.architecture.mesh, self.architecture.device
         # Batches of nearly equal size: a last one of a few samples would jolt the weights.
         batches = np.array_split(rows, -(-len(rows) // self.recipe.batch_size))
@@ -193,14 +173,16 @@ class Trainer:
                 axis.to(device)[rng.randint(N_PLACEMENTS, size=len(chosen))] for axis in bank
             ]
             staged = mesh.restrict(features(chosen), placements or None)
-            targets = torch.from_numpy(labels[chosen]).to(device)
-            for colours, batch_targets in zip(
-                staged.split(sizes, 3), targets.split(sizes), strict=True
+            classes = torch.from_numpy(labels[chosen]).to(device)
+            targets = self._offsets[classes] if self.recipe.loss == "squared" else classes
+            shares = self._class_weight[classes] / self._tensor(np.repeat(sizes, sizes))
+            for colours, *rest in zip(
+                staged.split(sizes, 3), targets.split(sizes), shares.split(sizes), strict=True
             ):
-                yield spread_channels(colours, self.architecture.n_channels), batch_targets
+                yield spread_channels(colours, self.architecture.n_channels), *rest
 
     def _loss(
-        self, initial: torch.Tensor, targets: torch.Tensor
+        self, initial: torch.Tensor, targets: torch.Tensor, sample_weight: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the loss to report, and the objective to differentiate."""
         model, n_samples = self.architecture, self.recipe.n_samples
@@ -210,15 +192,14 @@ class Trainer:
         *_, final = dynamics.states(initial, self.recipe.compile)
         final = final.reshape(model.state_size, -1)
         weights = readout(dynamics.phase(), model.mesh.n_cells)
-        sample_weight = self._class_weight[targets] / len(targets)
         if self.recipe.loss == "squared":
-            errors = torch.addmm(self._offsets[:, targets], weights, final - 0.5)
+            errors = torch.addmm(targets.T, weights, final - 0.5)
             loss = (errors * errors * sample_weight).sum()
-            return loss, loss
+            return loss.detach(), loss
 
         # S varies far less between samples than with P, so it is read relative to the mean state.
         self._mean_state = self._mean_state.lerp(
-            final.detach().mean(dim=1), max(1 / (self.n_updates + 1), 0.1)
+            final.detach().mean(dim=1), max(1 / (self.adam.n_updates + 1), 0.1)
         )
         offset = torch.addmv(self.weights["bias"], weights, self._mean_state, alpha=-self._gain)
         logits = torch.addmm(offset[:, None], weights, final, alpha=self._gain).T
@@ -237,11 +218,7 @@ class Trainer:
         penalty = weights.square().sum() * (
             self.recipe.l2_penalty * self._gain**2 / (2 * n_samples)
         )
-        return loss, loss + smoothed + penalty
+        return loss.detach(), loss + smoothed + penalty
 
     def _tensor(self, value: Any) -> torch.Tensor:
         return to_tensor(value, np.float32, self.architecture.device)
-
-
-def _array(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.numpy(force=True).copy()

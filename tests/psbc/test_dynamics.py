@@ -30,7 +30,9 @@ def architecture(scheme, boundary="neumann", grid=(4, 5)):
 
 @pytest.mark.parametrize("boundary", ["neumann", "periodic"])
 @pytest.mark.parametrize("grid", [(2, 3), (5, 8), (200, 3), (3, 131)])
-@pytest.mark.parametrize("epsilon", [[[0.7, 0.7], [0.7, 0.7]], [[0.3, 2.0], [1.0, 0.0]]])
+@pytest.mark.parametrize(
+    "epsilon", [*([[e, e]] * 2 for e in (0.0, 1e-9, 0.7, 8.0, 9.0)), [[0.3, 2.0], [1.0, 0.0]]]
+)
 def test_diffusion_is_the_implicit_solve(boundary, grid, epsilon):
     start = np.random.default_rng(0).random((2, *grid, 3))
     state = torch.tensor(start)
