@@ -100,7 +100,7 @@ def test_an_interrupted_fit_leaves_the_estimator_as_it_was(case, monkeypatch):
     fitted = clone(fresh).fit(X, y)
     expected = output(fitted, X)
     monkeypatch.setattr(_regressor, "warn_about", interrupt)
-    monkeypatch.setattr(Trainer, "fitted_weights", interrupt)
+    monkeypatch.setattr(Trainer, "_fitted_attributes", interrupt)
     for model in (fresh, fitted):
         with pytest.raises(KeyboardInterrupt):
             model.fit(2 * X, y if y.ndim == 1 else 2 * y)

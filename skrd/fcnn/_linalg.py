@@ -1,4 +1,4 @@
-"""The triangular factor of a QR decomposition: all that least squares needs of its data."""
+"""Least squares, and the triangular factor of QR, which is all that it needs of its data."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,6 +8,18 @@ import numpy as np
 import torch
 
 FAN_IN = 8
+
+
+def least_squares(columns: np.ndarray, targets: np.ndarray, rcond: float) -> tuple[np.ndarray, int]:
+    """Return the solution and the rank, which do not depend on the units of the columns."""
+    norms = np.linalg.norm(columns, axis=0) + 1e-300
+    solution, _, rank, _ = np.linalg.lstsq(columns / norms, targets, rcond=rcond)
+    return (solution.T / norms).T, int(rank)
+
+
+def solver_matrix(columns: np.ndarray, rcond: float = 1e-10) -> np.ndarray:
+    """Return the matrix that takes any target to its solution."""
+    return least_squares(columns, np.eye(len(columns)), rcond)[0]
 
 
 def r_factor(matrix: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 import torch
 
+from ._linalg import solver_matrix
 from ._movie import second_difference
 from ._selection import System
 from ._trial import Trial
@@ -68,9 +69,7 @@ class Linearization:
         if jacobian.noise is not None and not system.is_rough:
             # The same noise is in the derivatives and in the residual, which pulls weights to 0.
             moments = (jacobian.noise * noise / units**2).flatten(1).sum(dim=1).numpy()
-            terms = system.matrix[:, : len(moments)]
-            norms = np.linalg.norm(terms, axis=0) + 1e-300
-            pull = np.linalg.lstsq((terms / norms).T, moments / norms, rcond=1e-7)[0]
+            pull = moments @ solver_matrix(system.matrix[:, : len(moments)], 1e-7)
             system.target = system.target - pull
             system.floor = max(system.floor, PULL_ERROR**2 * float(pull @ pull))
         return cls(system, units, pull, float((change / units).square().sum()))

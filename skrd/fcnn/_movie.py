@@ -31,7 +31,7 @@ class Movie:
 
     @classmethod
     def of(cls, pairs: Pairs, device: torch.device) -> Self:
-        before, after, lengths = pairs.before, pairs.after, pairs.chain_lengths()
+        before, after, lengths = pairs.before, pairs.after, pairs.chain_lengths
         if not pairs.survey[1]:
             return cls(
                 to_tensor(before, float, CPU), to_tensor(after, float, CPU), lengths, None, device

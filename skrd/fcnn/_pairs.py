@@ -100,7 +100,7 @@ class Pairs:
 
     def lagged(self, lag: int) -> Self:
         """Return the pairs of frames that are `lag` intervals apart."""
-        lengths = self.chain_lengths()
+        lengths = self.chain_lengths
         ends = np.cumsum(lengths)
         first = np.concatenate(
             [np.arange(e - n, e - lag + 1) for e, n in zip(ends, lengths, strict=True)]
@@ -109,8 +109,9 @@ class Pairs:
         lagged.survey = self.survey
         return lagged
 
+    @cached_property
     def chain_lengths(self) -> list[int]:
-        """Return the lengths of the runs in which each pair starts where the last one ended."""
+        """The lengths of the runs in which each pair starts where the last one ended."""
         lengths = [1]
         for end, start in zip(self.after[:-1], self.before[1:], strict=True):
             if np.array_equal(end, start, equal_nan=True):

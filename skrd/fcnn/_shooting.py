@@ -5,8 +5,10 @@ anew, so the choice is not misled by the error of a first estimate.
 """
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from tqdm import trange
@@ -15,6 +17,7 @@ from .._validation import check_memory
 from ._basis import Basis
 from ._boundary import choose_boundary
 from ._diagnosis import bootstrap_shifts, complaint, unexplained_share
+from ._linalg import least_squares
 from ._linearize import Jacobian, Linearization
 from ._movie import Movie
 from ._pairs import Pairs
@@ -35,6 +38,8 @@ MAX_DRIFT = 0.2  # of the law, before its derivatives are taken again
 MAX_LAG = 4
 LONG_MOVIE = 32  # pairs
 
+T = TypeVar("T")
+
 
 def fit_through_substeps(pairs: Pairs, settings: Settings) -> Estimate:
     pairs = pairs.sample(MAX_VALUES, RUN_LENGTH)
@@ -44,7 +49,7 @@ def fit_through_substeps(pairs: Pairs, settings: Settings) -> Estimate:
         "Fit on a crop, which gives the same law.",
     )
     fit = _Fit(pairs, settings)
-    lag = min(MAX_LAG, (max(pairs.chain_lengths()) + 1) // 2)
+    lag = min(MAX_LAG, (max(pairs.chain_lengths) + 1) // 2)
     if not fit.is_rough or lag == 1:
         return fit.result()
     # In an experiment, fluctuations hide the law from one frame to the next, but not over several.
@@ -77,9 +82,9 @@ class _Fit:
         for round_ in trange(1, MAX_ROUNDS + 1, disable=not settings.verbose):
             self.n_rounds = round_
             # Until the law has settled once, its residual is more misfit than noise.
-            if self._improve() or (round_ == MAX_ROUNDS * 2 // 3 and not n_reviews):
+            if self._carefully(self._improve) or (round_ == MAX_ROUNDS * 2 // 3 and not n_reviews):
                 n_reviews += 1
-                if n_reviews > MAX_REVIEWS or not self._review():
+                if n_reviews > MAX_REVIEWS or not self._carefully(self._review):
                     break
             movie = self.trial.movie
             if movie.work > MAX_PASSES * max(
@@ -89,16 +94,21 @@ class _Fit:
 
     def result(self) -> Estimate:
         if self.jacobian is None:
-            self._linearize()
+            self._carefully(self._linearize)
         assert self.jacobian is not None
         trial, support = self.trial, self.law.support
         # Fluctuations average out under a wide window, and a wrong law does not.
         widest = trial.movie.windows(self.widths[-1], self.margins)
         unexplained = min(unexplained_share(trial, windows) for windows in (self.windows, widest))
         directions = self.law.basis.conversion(trial.basis) @ support
-        shifts = bootstrap_shifts(
-            trial, self.noise, self.windows, self.jacobian, self.linear.units, directions
-        )
+        flaw = complaint(trial, self.windows, self.linear, unexplained)
+        try:
+            shifts = bootstrap_shifts(
+                trial, self.noise, self.windows, self.jacobian, self.linear.units, directions
+            )
+        except FloatingPointError:
+            shifts = np.full((directions.shape[1], 1), np.nan)
+            flaw = "The law is on the edge of blowing up. Fit on snapshots closer in time."
         if self.is_continuous:
             shifts = np.c_[shifts, euler_bias(self.linear, directions, trial.substeps)]
         return Estimate(
@@ -110,7 +120,7 @@ class _Fit:
             trial.boundary,
             trial.substeps,
             self.n_rounds,
-            complaint(trial, self.windows, self.linear, unexplained),
+            flaw,
         )
 
     def _start(self, pairs: Pairs) -> None:
@@ -134,13 +144,22 @@ class _Fit:
                 trial, movie=Movie.of(pairs.sample(n_values, RUN_LENGTH), settings.device)
             )
             self.widths = usable_widths(trial.movie, self.widest)
-        while True:  # shrink the estimate until its forecast stays finite
-            self.trial = trial = replace(trial, substeps=settings.substeps or trial.safe_substeps)
+        self.trial = trial
+
+        def forecast() -> None:
+            self.trial = replace(self.trial, substeps=settings.substeps or self.trial.safe_substeps)
+            if self.trial.residual.abs().max() >= 100 * basis.scale.max():
+                raise FloatingPointError
+
+        self._carefully(forecast)
+
+    def _carefully(self, action: Callable[[], T]) -> T:
+        """Call `action`, and halve the law for as long as that makes it blow up."""
+        while True:
             with suppress(FloatingPointError):
-                if trial.residual.abs().max() < 100 * basis.scale.max():
-                    return
-            trial = replace(trial, weights=trial.weights / 2)
-            self.law = self.law._replace(coef=self.law.coef / 2)
+                return action()
+            self.trial = replace(self.trial, weights=self.trial.weights / 2, noise=None)
+            self.law, self.jacobian = self.law._replace(coef=self.law.coef / 2), None
 
     def _review(self) -> bool:
         """Suit the windows and the boundary to the law and the noise; say if any changed."""
@@ -219,11 +238,7 @@ class _Fit:
         linear, old, fixed = self.linear, self.trial, self.settings.substeps
         directions = model.basis.conversion(old.basis) @ model.support
         terms, euler = linear.terms @ directions, linear.extras[:, 0]
-        norms = np.linalg.norm(terms, axis=0)[:, None] + 1e-300
-        coef, drift = (
-            np.linalg.lstsq(terms / norms.T, np.c_[linear.system.target, euler], rcond=1e-14)[0]
-            / norms
-        ).T
+        coef, drift = least_squares(terms, np.c_[linear.system.target, euler], 1e-14)[0].T
         continuous = replace(old, weights=(directions @ coef).reshape(old.basis.shape))
         substeps, self.is_continuous = (
             (fixed, False) if fixed else choose_substeps(continuous, model, linear, terms)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ._linalg import solver_matrix
 from ._linearize import Linearization
 from ._selection import Model
 from ._trial import Trial
@@ -24,14 +25,14 @@ def choose_substeps(
     safe, affordable = trial.safe_substeps, trial.affordable_substeps
     noise = math.sqrt(model.rss / linear.system.n_samples)
     # The grid's error looks much like Euler's, so the two are always weighed together.
-    solver = _solver(np.c_[linear.extras, terms])[0]
+    solver = solver_matrix(np.c_[linear.extras, terms])[0]
     step = float(solver @ linear.system.target)
     if step > 0 and (model.extras[0] > 0 or 3 * noise * np.linalg.norm(solver) < step < 1.5):
         seen = max(round(1 / step), 1)
         if seen <= max(4 * safe, min(affordable, MOST)):
             return (seen if seen >= 0.49 * sum(trial.stiffness) else safe), False
 
-    solver = _solver(terms)
+    solver = solver_matrix(terms)
     errors = noise * np.linalg.norm(solver, axis=1)
     tolerance = np.maximum(EULER_TOLERANCE * np.abs(solver @ linear.system.target), 0.05 * errors)
     accurate = np.max(np.abs(solver @ linear.extras[:, 0]) / (tolerance + 1e-300), initial=1)
@@ -43,9 +44,4 @@ def choose_substeps(
 
 def euler_bias(linear: Linearization, directions: np.ndarray, substeps: int) -> np.ndarray:
     """Return how far the coefficients of `directions` are from those of continuous time."""
-    return _solver(linear.terms @ directions) @ linear.extras[:, 0] / substeps
-
-
-def _solver(columns: np.ndarray) -> np.ndarray:
-    norms = np.linalg.norm(columns, axis=0) + 1e-300
-    return np.linalg.pinv(columns / norms, rcond=1e-10) / norms[:, None]
+    return solver_matrix(linear.terms @ directions) @ linear.extras[:, 0] / substeps

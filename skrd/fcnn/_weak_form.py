@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ._basis import Basis
-from ._linalg import triangular_factor
+from ._linalg import least_squares, triangular_factor
 from ._movie import Movie, second_difference
 from ._noise import Noise, species_rms
 from ._selection import Model, System, select
@@ -42,9 +42,8 @@ def reduce(
     units = species_rms(change)
     units = torch.maximum(units, 1e-9 * torch.tensor(basis.scale).reshape_as(units))
     factor = factorise()
-    norms = np.linalg.norm(factor[:, :-1], axis=0) + 1e-300
-    best, _, rank, _ = np.linalg.lstsq(factor[:, :-1] / norms, factor[:, -1], rcond=1e-8)
-    residual = target - torch.tensordot(torch.from_numpy(best / norms), columns, 1)
+    best, rank = least_squares(factor[:, :-1], factor[:, -1], 1e-8)
+    residual = target - torch.tensordot(torch.from_numpy(best), columns, 1)
     if basis.n_species > 1:  # each species counts in units of its own residual
         shares = (species_rms(residual) / units).clamp(min=1e-6)
         units = units * (shares / shares.max()).clamp(min=0.01)

@@ -96,7 +96,8 @@ class Trainer:
         stopping: EarlyStopping | None,
     ) -> tuple[dict[str, Any], list[float], list[float]]:
         """Return the fitted attributes, and each epoch's loss and held-out score."""
-        losses, scores, best = [], [], {}
+        losses, scores = [], []
+        best: dict[str, Any] = {}
         for epoch in (bar := trange(n_epochs, disable=not self.recipe.verbose)):
             losses.append(self._run_epoch(features, labels, rows, schedule, rng))
             bar.set_postfix(loss=losses[-1], refresh=False)

@@ -1,5 +1,7 @@
 """Frames that are far apart, noisy, incomplete, or made by someone else."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 from reference import assert_cubic_law, cubic, movie, rough, smooth, step
@@ -15,6 +17,8 @@ from systems import (
 )
 
 from skrd import Equation, FCNNRegressor, simulate
+from skrd.exceptions import PoorFitWarning
+from skrd.fcnn._linearize import Linearization
 from skrd.metrics import relative_l2_error
 
 
@@ -154,3 +158,28 @@ def test_the_printed_equation_reproduces_predict_and_serves_a_finer_grid():
     )
     finer = simulate(model.equation_, wave(180), dx=0.5 / 3, dt=16)
     assert relative_l2_error(frames[8], finer[1::3]) < 0.01
+
+
+def test_a_movie_that_ends_in_a_blow_up_warns_and_does_not_raise():
+    frames = [1 + 0.3 * smooth(60)]
+    while frames[-1].max() < 5:
+        frames.append(step(frames[-1], 0.01, lambda u: 0.002 * u**5, ndim=1))
+    frames = np.array(frames[::-12][::-1])
+    frames *= np.random.default_rng(0).normal(1, 0.03, frames.shape)
+    with pytest.warns(PoorFitWarning, match="edge of blowing up"):
+        model = fit_movie(frames, ndim=1)
+    assert np.isnan(model.diffusion_stderr_).all()
+
+
+@pytest.mark.parametrize("failing_call", range(4))
+def test_a_blow_up_in_the_course_of_a_fit_only_delays_it(failing_call, monkeypatch):
+    calls, linearize = count(), Linearization.of
+
+    def fail_once(*arguments):
+        if next(calls) == failing_call:
+            raise FloatingPointError
+        return linearize(*arguments)
+
+    monkeypatch.setattr(Linearization, "of", fail_once)
+    assert_cubic_law(fit_movie(movie(smooth(30, 30), 3, 10, 1.0, 0.5)), 1.0, 0.5, rtol=1e-6)
+    assert next(calls) > failing_call + 1
