@@ -39,9 +39,9 @@ def is_built(name: str) -> bool:
     return name in _kernels or _package_path(name).exists()
 
 
-def compile_seconds() -> float:
-    """Return about how long a build takes. A machine's first one also precompiles headers."""
-    return 18.0 if any(_package_path("").parent.glob("*.pt2")) else 33.0
+def start_up_seconds() -> float:
+    """Return about how long the smallest build takes. A machine's first precompiles headers."""
+    return 8.0 if any(_package_path("").parent.glob("*.pt2")) else 23.0
 
 
 def get_kernel(

@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 
-from .._compile import Kernel, get_kernel, is_built, kernel_name
+from .._compile import Kernel, get_kernel, is_built, kernel_name, start_up_seconds
 from ._grid import BLOCK, FlatGrid, flat_grid
 from ._step import Cell, Result, Step, Weight, torch_function
 
@@ -42,6 +42,10 @@ class FusedSteps:
 
     def is_built(self) -> bool:
         return is_built(self.name)
+
+    def build_seconds(self) -> float:
+        """Return about how long compiling takes."""
+        return start_up_seconds() + self._n_fused * (0.5 + 0.08 * len(self._step.operations))
 
     def load(self) -> bool:
         """Get the kernel, compiling it if need be, and return whether that worked."""

@@ -5,7 +5,6 @@ from collections import defaultdict
 
 import torch
 
-from .._compile import compile_seconds
 from .._torch import zeros_like
 from ._eager import Call, bind_copies, bind_step
 from ._fused import FusedSteps
@@ -86,7 +85,7 @@ class Stepper:
         earlier_jobs = _eager_seconds[fused.name] - self._timed_seconds
         # A compiled step takes about a fifth of the time, so it saves the other four.
         saving = max(earlier_jobs, 0.8 * ahead * (self._timed_seconds > _PROBE_SECONDS))
-        if saving > _PROBE_SECONDS and saving > compile_seconds():
+        if saving > _PROBE_SECONDS and saving > fused.build_seconds():
             self._switch_to_compiled()
         return n_steps
 

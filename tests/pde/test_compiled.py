@@ -81,13 +81,13 @@ def test_the_kernel_also_runs_under_torch_compile_as_on_a_gpu(monkeypatch):
     np.testing.assert_allclose(result, step(u, 0.1, cubic(), n_steps=5), atol=1e-14)
 
 
-@pytest.mark.parametrize(("compile_seconds", "n_builds"), [(1e9, 0), (0.0, 1)])
-def test_auto_compiles_only_when_that_pays(compile_seconds, n_builds, monkeypatch, tmp_path):
+@pytest.mark.parametrize(("build_seconds", "n_builds"), [(1e9, 0), (0.0, 1)])
+def test_auto_compiles_only_when_that_pays(build_seconds, n_builds, monkeypatch, tmp_path):
     builds = []
     monkeypatch.setenv("SKRD_CACHE", str(tmp_path))
     monkeypatch.setattr(_compile, "_kernels", {})
     monkeypatch.setattr(_compile, "_build", lambda name, *_: builds.append(name))
-    monkeypatch.setattr(_stepper, "compile_seconds", lambda: compile_seconds)
+    monkeypatch.setattr(_fused.FusedSteps, "build_seconds", lambda _: build_seconds)
     monkeypatch.setattr(_stepper, "_PROBE_SECONDS", 0.0)
     u = rough(9, 11)
     np.testing.assert_allclose(
