@@ -8,6 +8,8 @@ from ._noise import Noise, roughness, species_rms
 from ._trial import MAX_WORK, Trial
 from ._windows import Windows
 
+EXACT_SHARE = 1e-18
+
 
 def unexplained_share(trial: Trial, windows: Windows) -> float:
     """Return the share of the squared change that is left, for the worst species."""
@@ -46,7 +48,10 @@ def bootstrap_shifts(
     """Return L, where L Lᵀ is the covariance of the coefficients of `directions` under noise."""
     terms = torch.tensordot(torch.tensor(directions.T.copy()), jacobian.columns, 1) / units
     work = trial.residual.numel() * (trial.quick().substeps + 2)
-    n_draws, rng = int(np.clip(MAX_WORK / work, 16, 64)), np.random.default_rng(1)
+    # The errors of an exact fit are rounding, and only their order of magnitude matters.
+    is_exact = unexplained_share(trial, windows) < EXACT_SHARE
+    n_draws = 4 if is_exact else int(np.clip(MAX_WORK / work, 16, 64))
+    rng = np.random.default_rng(1)
     draws = torch.stack([windows(noise.draw_residual(rng)) / units for _ in range(n_draws)])
     design, targets = terms.flatten(1).T, draws.flatten(1).T
     shifts = torch.linalg.lstsq(design, targets, driver="gelsd").solution

@@ -26,17 +26,18 @@ def bind_step(
     results: list[torch.Tensor] = []
 
     def stretch(buffer: torch.Tensor, cell: Cell) -> torch.Tensor:
-        start = grid.start + cell.side * grid.strides[cell.axis]
-        return buffer[cell.species, start : start + grid.length]
+        offset = cell.species * grid.size + grid.start + cell.side * grid.strides[cell.axis]
+        return _run(buffer, offset, grid.length)
 
     def scratch() -> torch.Tensor:
-        return spare.pop() if spare else old.new_empty(grid.length + 2 * grid.start)
+        # With room beyond its end for the longer run of `_bind_mean`.
+        return spare.pop() if spare else old.new_empty(grid.length + 2 * grid.start)[: grid.length]
 
     def look_up(operand: Any) -> Any:
         if isinstance(operand, Cell):
             return stretch(old, operand)
         if isinstance(operand, Result):
-            return results[operand.number][: grid.length]
+            return results[operand.number]
         return step.weights[operand.number] if isinstance(operand, Weight) else operand
 
     calls = []
@@ -44,9 +45,10 @@ def bind_step(
         work = [scratch(), scratch()] if function == "diffuse" else []
         used = {operand.number for operand in operands if isinstance(operand, Result)}
         spare += [results[n] for n in used if last_use[n] == position and n not in homes]
-        results.append(stretch(new, Cell(homes[position])) if position in homes else scratch())
+        out = stretch(new, Cell(homes[position])) if position in homes else scratch()
+        results.append(out)
         spare += work
-        out, values = results[-1][: grid.length], [look_up(operand) for operand in operands]
+        values = [look_up(operand) for operand in operands]
         if function == "fma":
             calls.append(_bind_multiply_add(out, *values))
         elif function == "diffuse":
@@ -97,7 +99,7 @@ def _bind_diffuse(
     rate = len(neighbours) * weight
     if total.data_ptr() == cell.data_ptr():
         return [*_bind_mean(out, work[1], neighbours), _bind_lerp(out, cell, out, rate)]
-    gap = work[0][: len(out)]
+    gap = work[0]
     return [
         *_bind_mean(gap, work[1], neighbours),
         partial(gap.sub_, cell),
@@ -114,19 +116,24 @@ def _bind_mean(
     # A cell's neighbours below and to the right are those left of and above its diagonal one.
     above, below, left, _, *others = neighbours
     diagonal = int(below.storage_offset() - left.storage_offset())
-    n = len(out) + diagonal
+    n = out.numel()
+    means, above, left = (_run(tensor, 0, n + diagonal) for tensor in (work, above, left))
     calls = [
-        _bind_lerp(work[:n], above.as_strided([n], [1]), left.as_strided([n], [1]), 0.5),
-        _bind_lerp(out, work[: len(out)], work[diagonal:n], 0.5),
+        _bind_lerp(means, above, left, 0.5),
+        _bind_lerp(out, work, _run(work, diagonal, n), 0.5),
     ]
     if others:
-        third = work[: len(out)]
-        calls += [*_bind_mean(third, work, others), _bind_lerp(out, out, third, 1 / 3)]
+        calls += [*_bind_mean(work, work, others), _bind_lerp(out, out, work, 1 / 3)]
     return calls
 
 
 def _bind_lerp(out: torch.Tensor, start: torch.Tensor, end: torch.Tensor, weight: float) -> Call:
     return partial(torch.lerp, start, end, out.new_tensor(weight), out=out)
+
+
+def _run(tensor: torch.Tensor, offset: int, length: int) -> torch.Tensor:
+    """Return consecutive values of the memory behind `tensor`, counted from its first."""
+    return tensor.as_strided((length,), (1,), int(tensor.storage_offset()) + offset)
 
 
 def _store(out: torch.Tensor, function: Callable[..., torch.Tensor], *values: Any) -> None:

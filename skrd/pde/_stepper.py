@@ -39,7 +39,8 @@ class Stepper:
         # Shaped (n_groups, n_lanes, n_species, *grid).
         self._groups = grid.cells.of(self._buffers).movedim((2, -1), (1, 2)).unbind()
         self._current = 0
-        self._calls: list[list[Call]] = []
+        self._calls: dict[int, list[Call]] = {}  # for a step from each buffer
+        self._spare: list[torch.Tensor] = []
         self._steps_left = job_steps
         self._timed_steps, self._timed_seconds = 0, 0.0
         self._fused = FusedSteps(self._step, grid, self._buffers) if compile else None
@@ -96,11 +97,10 @@ class Stepper:
             self._fused = None
 
     def _advance_eagerly(self, n_steps: int) -> None:
-        if n_steps and not self._calls:
-            spare: list[torch.Tensor] = []
-            for old, new in (self._buffers, self._buffers.unbind()[::-1]):
-                self._calls.append(bind_step(self._step, self._grid, old, new, spare))
         for _ in range(n_steps):
-            for call in self._calls[self._current]:
+            if (current := self._current) not in self._calls:
+                old, new = self._buffers[current], self._buffers[1 - current]
+                self._calls[current] = bind_step(self._step, self._grid, old, new, self._spare)
+            for call in self._calls[current]:
                 call()
             self._current ^= 1
