@@ -1,6 +1,6 @@
 """MNIST, beside scikit-learn's SVC and MLP."""
 
-from measure import best_time, timed, with_peak_memory
+from measure import best_time, time_and_memory, timed
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
@@ -12,8 +12,8 @@ def compare(digits):
     X, X_test, y, y_test = load_mnist(digits=digits)
     yield f"digits {digits or 'all'}", "accuracy", "fit (s)", "predict (s)", "peak MB"
     for model in (PSBCClassifier(random_state=0), SVC(), MLPClassifier(random_state=0)):
-        megabytes, (fit_time, _) = with_peak_memory(timed, model.fit, X, y)
-        predict_time, labels = timed(model.predict, X_test)
+        megabytes, fit_time, fitted = time_and_memory(model.fit, X, y)
+        predict_time, labels = timed(fitted.predict, X_test)
         yield (
             type(model).__name__,
             f"{(labels == y_test).mean():.2%}",

@@ -4,7 +4,7 @@ import itertools
 import warnings
 
 import numpy as np
-from measure import best_over_threads, best_time, timed, with_peak_memory
+from measure import best_over_threads, best_time, time_and_memory
 from scipy.ndimage import gaussian_filter
 from systems import SPIRAL, SPIRAL_GRID, spiral_movie, with_noise, worst_error
 
@@ -79,8 +79,8 @@ def spiral():
     )
     for noise in (0.01, 0.1, 0.3):
         frames = with_noise(spiral_movie(), noise)
-        megabytes, (seconds, model) = with_peak_memory(
-            timed, FCNNRegressor(**SPIRAL_GRID).fit, frames[:-1], frames[1:]
+        megabytes, seconds, model = time_and_memory(
+            FCNNRegressor(**SPIRAL_GRID).fit, frames[:-1], frames[1:]
         )
         error, setting = min(weak_sindy(frames))
         setting = setting if error < np.inf else "no setting gives the true terms"

@@ -62,3 +62,9 @@ def in_new_process(function, *arguments, **environment):
     context = multiprocessing.get_context("spawn")
     with patch.dict(os.environ, environment), ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def time_and_memory(function, *arguments):
+    """Return a call's peak MB, seconds and result. A used process would reuse freed memory."""
+    megabytes, (seconds, result) = in_new_process(with_peak_memory, timed, function, *arguments)
+    return megabytes, seconds, result

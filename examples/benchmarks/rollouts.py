@@ -91,7 +91,7 @@ def cold():
         "one 100², 1000 steps": MAIN["one 100²"],
         "100 of 100², 1000 steps": MAIN["100 of 100²"],
         "one 2048², 100 steps": Problem((2048, 2048), 100),
-        "100 of 100², 20,000 steps": replace(MAIN["100 of 100²"], n_steps=20_000),
+        "100 of 100², 35,000 steps": replace(MAIN["100 of 100²"], n_steps=35_000),
     }
     for name, job in jobs.items():
         problem, results = replace(job, dtype="float64"), []

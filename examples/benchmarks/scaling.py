@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import best_time, timed, with_peak_memory
+from measure import best_time, time_and_memory, timed
 from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
@@ -52,6 +52,11 @@ def sizes():
         yield name, f"{usual:.3f}", f"{large:.3f}", f"{large / usual:.1f}"
 
 
+def fit_from_disk(folder, n_pairs):
+    u0, u1 = (np.load(Path(folder, name), mmap_mode="r")[:n_pairs] for name in ("u0", "u1"))
+    return FCNNRegressor(dx=0.01, dt=1e-5).fit(u0, u1)
+
+
 def memory_map():
     yield "GB on disk", "seconds", "peak MB", "law"
     with tempfile.TemporaryDirectory() as folder:
@@ -65,9 +70,7 @@ def memory_map():
                 LAW, 50, shape=shape[1:], dt=1e-5, random_state=i
             )
         for n in (100, 1000):
-            megabytes, (seconds, model) = with_peak_memory(
-                timed, FCNNRegressor(dx=0.01, dt=1e-5).fit, u0[:n], u1[:n]
-            )
+            megabytes, seconds, model = time_and_memory(fit_from_disk, folder, n)
             yield (
                 f"{2 * u0[:n].nbytes / 1e9:.1f}",
                 f"{seconds:.1f}",
