@@ -12,10 +12,13 @@ from ._stepper import Stepper
 
 # Bytes of state to step at a time. A GPU has no such limit, but needs a bound on its memory.
 BATCH_BYTES = {"cpu": 2**22, "cuda": 2**28}
+L2_BYTES = torch.cpu.get_capabilities().get("l2_cache_size", 0)  # of one core
+MIN_L2_BYTES = 2**20  # a batch for a smaller cache loses more to threads waiting than it gains
+L2_SHARE = 0.4  # for each of the two buffers
 BAND_BYTES = 6 * 2**20
 MAX_HALO = 32
 VECTOR_BYTES = 64 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 32
-MIN_INTERLEAVED_STEPS = 64  # between frames; fewer do not repay moving the cells
+MANY_STEPS = 64  # fewer do not repay interleaving the cells, or more batches
 MAX_IDLE_LANES = 0.125
 
 
@@ -28,7 +31,19 @@ def batches(
     n_frames: int,
 ) -> Iterator[tuple[slice, "Stepper | BandedStepper"]]:
     """Yield runs of the fields in `shape`, each with a stepper of its size."""
-    sizes, n_lanes = _plan(shape, like, n_steps / n_frames)
+    field_bytes = math.prod(shape[1:]) * like.element_size()
+    room = BATCH_BYTES[like.device.type] // field_bytes
+    n_lanes = _lanes(shape[0], room, like) if n_steps >= MANY_STEPS * n_frames else 1
+    sizes = _sizes(shape[0], room, n_lanes)
+    if compile and like.is_cpu and n_steps >= MANY_STEPS and L2_BYTES >= MIN_L2_BYTES:
+        # A kernel gains 10 to 60% in L2. Eager calls cost too much for so small a batch.
+        l2_room = int(L2_SHARE * L2_BYTES * torch.get_num_threads()) // field_bytes
+        small = _sizes(shape[0], l2_room, n_lanes)
+        if (
+            small[0] < sizes[0]
+            and Stepper(scheme, (small[0], *shape[1:]), like, compile, 0, n_lanes).is_compiled
+        ):
+            sizes = small
     first = 0
     for size, equals in groupby(sizes):
         job_steps = n_steps * (shape[0] - first) / size
@@ -38,29 +53,24 @@ def batches(
             first += size
 
 
-def _plan(
-    shape: tuple[int, ...], like: torch.Tensor, steps_per_frame: float
-) -> tuple[list[int], int]:
-    """Return the number of fields in each batch, and how many to interleave.
+def _lanes(n_fields: int, room: int, like: torch.Tensor) -> int:
+    """Return how many fields to interleave.
 
-    With one field in each lane of a vector, every load is aligned, which gains 10 to 25%.
+    With one field in each lane of a vector, every load is aligned, which gains 10 to 40%.
     """
-    n_fields, field_bytes = shape[0], math.prod(shape[1:]) * like.element_size()
-    room = max(BATCH_BYTES[like.device.type] // field_bytes, 1)
     n_lanes = VECTOR_BYTES // like.element_size()
-    if not (
-        like.is_cpu
-        and steps_per_frame >= MIN_INTERLEAVED_STEPS
-        and n_lanes <= room
-        and -n_fields % n_lanes <= MAX_IDLE_LANES * n_fields
-    ):
-        n_lanes = 1
+    pays = like.is_cpu and n_lanes <= room and -n_fields % n_lanes <= MAX_IDLE_LANES * n_fields
+    return n_lanes if pays else 1
+
+
+def _sizes(n_fields: int, room: int, n_lanes: int) -> list[int]:
+    """Return the number of fields in each batch: whole groups, within `room` if any fit."""
     n_groups = -(-n_fields // n_lanes)
-    n_batches = -(-n_groups // (room // n_lanes))
+    n_batches = -(-n_groups // max(room // n_lanes, 1))
     size, n_longer = divmod(n_groups, n_batches)
     sizes = [n_lanes * (size + (i < n_longer)) for i in range(n_batches)]
     sizes[-1] -= -n_fields % n_lanes
-    return sizes, n_lanes
+    return sizes
 
 
 def _stepper(

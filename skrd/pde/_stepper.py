@@ -44,7 +44,7 @@ class Stepper:
         self._steps_left = job_steps
         self._timed_steps, self._timed_seconds = 0, 0.0
         self._fused = FusedSteps(self._step, grid, self._buffers) if compile else None
-        self._compiled = False
+        self.is_compiled = False
         if self._fused and (compile is True or self._fused.is_built()):
             self._switch_to_compiled()
 
@@ -65,9 +65,9 @@ class Stepper:
             copy()
 
     def advance(self, n_steps: int) -> None:
-        while n_steps and self._fused and not self._compiled:
+        while n_steps and self._fused and not self.is_compiled:
             n_steps -= self._advance_and_weigh_compiling(self._fused, n_steps)
-        if self._fused and self._compiled:
+        if self._fused and self.is_compiled:
             self._fused.advance(self._current, n_steps)
             self._current ^= n_steps % 2
         else:
@@ -92,8 +92,8 @@ class Stepper:
 
     def _switch_to_compiled(self) -> None:
         assert self._fused is not None
-        self._compiled = self._fused.load()
-        if not self._compiled:
+        self.is_compiled = self._fused.load()
+        if not self.is_compiled:
             self._fused = None
 
     def _advance_eagerly(self, n_steps: int) -> None:

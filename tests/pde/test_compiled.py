@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 from reference import cubic, rough, step
 
 from skrd import _compile, equations, simulate
-from skrd.pde import BOUNDARIES, _fused, _stepper
+from skrd.pde import BOUNDARIES, _batches, _fused, _stepper
 
 LAW = equations.allen_cahn(0.1, 0.05)
 
@@ -38,6 +39,20 @@ def test_one_kernel_serves_all_sizes_boundaries_and_coefficients():
                 result, step(u, 0.2, cubic(rate), boundary, 2, n_steps), atol=1e-13
             )
     assert len(_compile._kernels) == n_kernels
+
+
+@pytest.mark.parametrize(("has_kernel", "sizes"), [(True, {2, 1}), (False, {5})])
+def test_only_a_kernel_gets_batches_that_fit_l2(has_kernel, sizes, monkeypatch):
+    u = rough(5, 6, 7)
+    per_core = 2.5 * u[0].nbytes / _batches.L2_SHARE / torch.get_num_threads()
+    monkeypatch.setattr(_batches, "L2_BYTES", per_core)
+    monkeypatch.setattr(_batches, "MIN_L2_BYTES", 0)
+    monkeypatch.setattr(_batches, "_stepper", steppers := Mock(wraps=_batches._stepper))
+    if not has_kernel:
+        monkeypatch.setattr(_fused.FusedSteps, "load", lambda _: False)
+    result = simulate(LAW, u, 70, substeps=1, compile=True, device="cpu")
+    np.testing.assert_allclose(result, step(u, 0.1, cubic(), n_steps=70), atol=1e-13)
+    assert {call.args[1][0] for call in steppers.call_args_list} == sizes
 
 
 def test_a_build_with_a_wrong_boundary_is_neither_used_nor_kept(monkeypatch, tmp_path):
