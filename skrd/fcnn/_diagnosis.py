@@ -9,6 +9,7 @@ from ._trial import MAX_WORK, Trial
 from ._windows import Windows
 
 EXACT_SHARE = 1e-18
+NEAR_BLOW_UP = "The law is on the edge of blowing up. Leave out the last snapshots before that."
 
 
 def unexplained_share(trial: Trial, windows: Windows) -> float:
@@ -23,6 +24,11 @@ def complaint(trial: Trial, windows: Windows, linear: Linearization, unexplained
     movie, residual = trial.movie, trial.residual
     if trial.stiffness[0] > 2.01 * trial.substeps:
         return f"With substeps={trial.substeps} the scheme is unstable. Use substeps='auto'."
+    if unexplained > 1e-6:  # short of an exact fit, a runaway magnifies the error of the steps
+        try:
+            trial.advance(movie.after)
+        except FloatingPointError:
+            return NEAR_BLOW_UP
     if unexplained < 1e-3:
         return ""
     slopes = torch.gradient(movie.before + movie.after, dim=tuple(range(2, residual.ndim)))

@@ -56,14 +56,17 @@ class Linearization:
     @classmethod
     def of(cls, trial: Trial, jacobian: Jacobian, windows: Windows, noise: torch.Tensor) -> Self:
         """`noise` is the averaged residual that noise alone would leave."""
-        finer = replace(trial, substeps=2 * trial.substeps)
-        euler = finer.substeps * windows(finer.residual - trial.residual)
+        finer = replace(trial, substeps=trial.substeps + 1)
+        euler = finer.substeps * trial.substeps * windows(finer.residual - trial.residual)
         target = windows(trial.residual) + euler / trial.substeps
         target += torch.tensordot(torch.tensor(trial.weights.ravel()), jacobian.columns, 1)
         columns = torch.cat([jacobian.columns, euler[None], jacobian.grid_errors])
         change = windows(trial.movie.after - trial.movie.before)
         system, units = reduce(trial.basis, columns, target, change, noise)
-        system.extra_limits = (EXTRA_LIMITS[0], *[EXTRA_LIMITS[1]] * trial.basis.n_species)
+        total = float((change / units).square().sum())
+        # An error as large as the change itself would stand in for the law.
+        euler_limit = min(EXTRA_LIMITS[0], total**0.5 / (float((euler / units).norm()) + 1e-300))
+        system.extra_limits = (euler_limit, *[EXTRA_LIMITS[1]] * trial.basis.n_species)
 
         pull = np.zeros_like(system.target)
         if jacobian.noise is not None and not system.is_rough:
@@ -72,7 +75,7 @@ class Linearization:
             pull = moments @ solver_matrix(system.matrix[:, : len(moments)], 1e-7)
             system.target = system.target - pull
             system.floor = max(system.floor, PULL_ERROR**2 * float(pull @ pull))
-        return cls(system, units, pull, float((change / units).square().sum()))
+        return cls(system, units, pull, total)
 
     @property
     def terms(self) -> np.ndarray:

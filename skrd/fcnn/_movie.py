@@ -15,6 +15,7 @@ from ._pairs import Pairs
 from ._windows import Windows
 
 N_STATES = 256
+RUNAWAY = 1e12  # times the data: still finite, but the sums of its powers may not be
 
 
 @dataclass
@@ -73,11 +74,14 @@ class Movie:
         substeps: int,
         start: torch.Tensor,
     ) -> torch.Tensor:
-        """Return where the law takes `start` in one interval."""
+        """Return where the law takes `start` in one interval, or raise if it blows up."""
         law = basis.equation(weights)
         scheme = Scheme.discretize(law, np.ones(basis.ndim), 1.0, boundary, substeps)
         self.work += (substeps + 4) * max(start.numel(), 10_000)
-        return torch.from_numpy(run(scheme, start.numpy(), 1, None, self.device, False)[:, 0])
+        end = run(scheme, start.numpy(), 1, None, self.device, False)[:, 0]
+        if max(end.max(), -end.min()) > RUNAWAY * (np.abs(basis.origin) + basis.scale).max():
+            raise FloatingPointError
+        return torch.from_numpy(end)
 
     def stiffness(self, basis: Basis, weights: np.ndarray) -> tuple[float, float]:
         """Return the law's fastest rates of diffusion and reaction on these data, per interval."""

@@ -30,7 +30,10 @@ class Noise:
         # A residual is one frame's noise minus what the law leaves of another's, a share s of each
         # mode. This polynomial is within 1% of 1 / sqrt(1 + s²), which undoes that.
         once = self._response(residual)
-        sample = residual - 0.146 * (once + self._response(once))
+        # It holds for s up to 1, so a law that amplifies has its gain taken out first.
+        gain = (once.norm() / residual.norm()).nan_to_num(1.0).clamp(min=1)
+        sample = residual - 0.146 * (once + self._response(once) / gain) / gain
+        sample *= (2 / (1 + gain**2)).sqrt()
         # The stand-in must be independent of the real noise that it is added to, so it moves.
         if min(movie.chain_lengths) >= 4:
             self._sample = sample.roll(2, 0)

@@ -144,7 +144,9 @@ class _Search:
     def dense_degree(self) -> int:
         if self.settings.degree is not None and not self.settings.sparse:
             return self.settings.degree
-        return self.simplest(self.dense_rss, self.sizes, np.arange(len(self.sizes)))
+        degree = self.simplest(self.dense_rss, self.sizes, np.arange(len(self.sizes)))
+        # Euler's error of a linear law has the shape of the law, and can hide the need for it.
+        return max(degree, min(self.n_extras, self.top_degree, 1))
 
     def is_exact(self, degree: int) -> bool:
         return bool(self.dense_rss[degree] <= 100 * self.system.floor)

@@ -16,7 +16,7 @@ from tqdm import trange
 from .._validation import check_memory
 from ._basis import Basis
 from ._boundary import choose_boundary
-from ._diagnosis import bootstrap_shifts, complaint, unexplained_share
+from ._diagnosis import NEAR_BLOW_UP, bootstrap_shifts, complaint, unexplained_share
 from ._linalg import least_squares
 from ._linearize import Jacobian, Linearization
 from ._movie import Movie
@@ -25,6 +25,7 @@ from ._selection import Model, select
 from ._settings import Estimate, Settings
 from ._substeps import choose_substeps, euler_bias
 from ._trial import MAX_WORK, Trial
+from ._warm_start import warm_start
 from ._weak_form import START_WIDTH, choose_width, first_estimate, usable_widths
 
 AUTO_DEGREE = {1: 11, 2: 5}  # by the number of species; 3 for more
@@ -37,6 +38,8 @@ MAX_REVIEWS = 2
 MAX_DRIFT = 0.2  # of the law, before its derivatives are taken again
 MAX_LAG = 4
 LONG_MOVIE = 32  # pairs
+FAST_REACTION = 1.0  # its rate times the interval
+GOOD_START = 1e-3  # the share of the squared change that it leaves
 
 T = TypeVar("T")
 
@@ -75,7 +78,7 @@ class _Fit:
     def __init__(self, pairs: Pairs, settings: Settings, rough_fit: "_Fit | None" = None) -> None:
         self.settings, self.rough_fit, self.is_rough = settings, rough_fit, rough_fit is not None
         self.jacobian: Jacobian | None = None
-        self.has_settled = self.is_continuous = False
+        self.has_settled = self.is_continuous = self.is_at_warm_start = False
         self._start(pairs)
         self._place_windows()
         n_reviews = 0
@@ -102,13 +105,15 @@ class _Fit:
         unexplained = min(unexplained_share(trial, windows) for windows in (self.windows, widest))
         directions = self.law.basis.conversion(trial.basis) @ support
         flaw = complaint(trial, self.windows, self.linear, unexplained)
+        if self.is_at_warm_start:
+            flaw = "The fit could not choose its terms. Fit on snapshots closer in time."
         try:
             shifts = bootstrap_shifts(
                 trial, self.noise, self.windows, self.jacobian, self.linear.units, directions
             )
         except FloatingPointError:
             shifts = np.full((directions.shape[1], 1), np.nan)
-            flaw = "The law is on the edge of blowing up. Fit on snapshots closer in time."
+            flaw = NEAR_BLOW_UP
         if self.is_continuous:
             shifts = np.c_[shifts, euler_bias(self.linear, directions, trial.substeps)]
         return Estimate(
@@ -152,6 +157,22 @@ class _Fit:
                 raise FloatingPointError
 
         self._carefully(forecast)
+        if self.rough_fit is None and trial.stiffness[1] > FAST_REACTION:
+            self._improve_start()
+
+    def _improve_start(self) -> None:
+        first = self.trial
+        windows = first.movie.windows(self.width, [1] * first.basis.ndim)
+        if (left := unexplained_share(first, windows)) < GOOD_START:
+            return
+        warm = warm_start(first, self.width, self.settings.substeps)
+        with suppress(FloatingPointError):
+            if unexplained_share(warm, windows) < left:
+                self.trial, self.is_at_warm_start = warm.in_basis(first.basis), True
+                terms = np.eye(warm.weights.size)
+                self.law = self.law._replace(
+                    basis=warm.basis, directions=terms, coef=warm.weights.ravel()
+                )
 
     def _carefully(self, action: Callable[[], T]) -> T:
         """Call `action`, and halve the law for as long as that makes it blow up."""
@@ -247,6 +268,9 @@ class _Fit:
             directions=model.support, coef=coef - drift / substeps
         ).with_positive_diffusion()
         foreseen = linear.system.target + linear.pull - euler / substeps - terms @ law.coef
+        # A change of sub-steps is made up for to first order, and the next round does the rest.
+        leeway = 0.05 * np.sum((euler * (1 / substeps - 1 / old.substeps)) ** 2)
+        expected = 1.2 * foreseen @ foreseen + linear.system.floor + leeway
         loss, start = self._loss(old), self.law.basis.convert(self.law.weights, law.basis)
 
         for share in (1, 0.5, 0.25, 0.1):
@@ -255,7 +279,7 @@ class _Fit:
             if share < 1:
                 trial = replace(trial, substeps=fixed or max(old.substeps, trial.safe_substeps))
             # A shorter law may fit a little worse, as long as the linear problem foresaw it.
-            allowed = max(loss, (1.2 * foreseen @ foreseen + linear.system.floor) * (share == 1))
+            allowed = max(loss, expected * (share == 1))
             with suppress(FloatingPointError):
                 if trial.substeps <= 4 * old.affordable_substeps and self._loss(trial) <= allowed:
                     if share < 1:
@@ -263,7 +287,7 @@ class _Fit:
                         law = law._replace(
                             directions=np.eye(weights.size)[:, used], coef=weights.ravel()[used]
                         )
-                    self.trial, self.law = trial, law
+                    self.trial, self.law, self.is_at_warm_start = trial, law, False
                     return True
         return False
 

@@ -1,6 +1,7 @@
 """Frames that are far apart, noisy, incomplete, or made by someone else."""
 
 from itertools import count
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,8 +18,13 @@ from systems import (
 )
 
 from skrd import Equation, FCNNRegressor, simulate
+from skrd._torch import CPU
 from skrd.exceptions import PoorFitWarning
+from skrd.fcnn._basis import Basis
 from skrd.fcnn._linearize import Linearization
+from skrd.fcnn._movie import Movie
+from skrd.fcnn._noise import Noise
+from skrd.fcnn._pairs import Pairs
 from skrd.metrics import relative_l2_error
 
 
@@ -86,6 +92,48 @@ def test_one_distant_pair_shows_how_many_steps_made_it(start, n_steps):
     model = FCNNRegressor(dt=n_steps).fit(start, step(start, 0.1, cubic(), n_steps=n_steps))
     assert model.substeps_ == n_steps
     assert_cubic_law(model, rtol=1e-7)
+
+
+def far_frames(law, low, high, shape, n_pairs, dt, substeps):
+    u = smooth(*shape, width=2)
+    start = low + (high - low) * (u - u.min()) / np.ptp(u)
+    return simulate(law, start, n_pairs, dt=dt, substeps=substeps, save_every=1, ndim=len(shape))
+
+
+@pytest.mark.parametrize(
+    ("reaction", "low", "high", "dt", "n_pairs"),
+    [
+        ("u - u²", 0.01, 0.6, 4, 1),
+        ("u - u²", 0.01, 0.6, 2, 4),
+        ("u - u³", -0.3, 0.3, 2, 1),
+        ("u - u³", -0.3, 0.3, 4, 1),
+        ("u", 0.1, 1, 2, 4),
+        ("u²", 0.2, 1.2, 0.75, 1),
+    ],
+)
+@pytest.mark.parametrize("shape", [(200,), (32, 32)])
+def test_a_reaction_that_is_fast_beside_the_interval(reaction, low, high, dt, n_pairs, shape):
+    law = Equation(f"u_t = 0.3 Δu + {reaction}")
+    model = fit_movie(far_frames(law, low, high, shape, n_pairs, dt, 40), dt=dt, ndim=len(shape))
+    assert model.substeps_ == 40
+    assert worst_error(model.equation_, law) < 1e-6
+
+
+@pytest.mark.parametrize(("reaction", "dt"), [("u", 4), ("u - u³", 3)])
+def test_noise_that_the_law_amplifies(reaction, dt):
+    law = Equation(f"u_t = 0.3 Δu + {reaction}")
+    frames = far_frames(law, -0.3, 0.3, (32, 32), 1, dt, 100)
+    model = fit_movie(frames + np.random.default_rng(0).normal(0, 0.006, frames.shape), dt=dt)
+    assert relative_l2_error(frames[1], model.predict(frames[0])) < 0.05
+
+
+def test_two_species_far_apart_with_a_wide_gap():
+    law = Equation("u_t = 0.3 Δu + u - u² - 0.5 u v", "v_t = 0.1 Δv - 0.2 v + u v")
+    start = 0.15 + 0.14 * np.tanh(3 * np.stack([smooth(100, 40), smooth(100, 40)[::-1]]))
+    frames = simulate(law, start, 2, dt=3, substeps=30, save_every=1)
+    frames[1, :, 5:15, 5:15] = np.nan
+    model = fit_movie(frames, dt=3, n_species=2, nan_policy="omit")
+    assert worst_error(model.equation_, law) < 0.01
 
 
 def test_many_steps_without_diffusion_are_not_taken_for_one_long_polynomial():
@@ -167,8 +215,30 @@ def test_a_movie_that_ends_in_a_blow_up_warns_and_does_not_raise():
     frames = np.array(frames[::-12][::-1])
     frames *= np.random.default_rng(0).normal(1, 0.03, frames.shape)
     with pytest.warns(PoorFitWarning, match="edge of blowing up"):
-        model = fit_movie(frames, ndim=1)
+        fit_movie(frames, ndim=1)
+
+
+def test_a_law_that_blows_up_under_noise_has_no_standard_errors(monkeypatch):
+    monkeypatch.setattr(Noise, "draw_residual", Mock(side_effect=FloatingPointError))
+    with pytest.warns(PoorFitWarning, match="edge of blowing up"):
+        model = fit_movie(movie(smooth(30, 30), 3, 10, 1.0, 0.5))
     assert np.isnan(model.diffusion_stderr_).all()
+
+
+def test_a_rough_law_for_a_spike_that_is_about_to_blow_up_warns():
+    frames = [0.7 + 0.5 * np.tanh(3 * smooth(32, 32, width=2))]
+    while frames[-1].max() < 4:
+        frames.append(step(frames[-1], 0.0003, lambda u: 0.001 * u**5))
+    with pytest.warns(PoorFitWarning, match="edge of blowing up"):
+        FCNNRegressor().fit(frames[0] + 0.01 * rough(32, 32), frames[-1])
+
+
+def test_a_forecast_that_is_huge_but_finite_counts_as_a_blow_up():
+    u = rough(1, 1, 20)
+    pairs = Movie.of(Pairs(u, u), CPU)
+    basis = Basis(np.zeros(1), np.ones(1), degree=1, ndim=1, diffusion_degree=0)
+    with pytest.raises(FloatingPointError):
+        pairs.advance(basis, np.array([[0, 0, 1e3]]), ("neumann",), 50, pairs.before)
 
 
 @pytest.mark.parametrize("failing_call", range(4))
