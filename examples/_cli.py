@@ -10,7 +10,8 @@ def options(description, **extra):
     parser.add_argument("--small", action="store_true", help="a quick run at a small size")
     parser.add_argument("--out", type=Path, default=Path(), help="the folder for pictures")
     for name, (default, text) in extra.items():
-        parser.add_argument(f"--{name}", type=type(default), default=default, help=text)
+        escaped = text.replace("%", "%%")  # argparse takes it for a format
+        parser.add_argument(f"--{name}", type=type(default), default=default, help=escaped)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     return arguments

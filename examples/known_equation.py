@@ -5,11 +5,13 @@ that step can simply be computed, so any random field gives a training pair.
 """
 
 import numpy as np
+from _cli import options
 
 from skrd import Equation, FCNNRegressor, simulate
 from skrd.datasets import make_initial_condition
 from skrd.metrics import relative_l2_error
 
+options(__doc__)
 law = Equation("u_t = 0.1 Δu + 40 sin(pi u)")
 units = {"dx": 0.01, "dt": 1e-5}
 probe = np.random.default_rng(0).uniform(-1, 1, (100, 100))  # covers the values to be forecast

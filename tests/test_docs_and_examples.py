@@ -63,6 +63,14 @@ def test_examples(name, request, monkeypatch, capsys):
     assert re.search(EXAMPLES[name], capsys.readouterr().out, re.S)
 
 
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_examples_print_their_help(name, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, "--help"])
+    with pytest.raises(SystemExit):
+        runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    assert "a quick run at a small size" in capsys.readouterr().out
+
+
 def test_the_demonstration(tmp_path, capsys):
     runpy.run_module("skrd", run_name="__main__")
     assert "u_t = Δu + 6944 u - 6944 u³" in capsys.readouterr().out
