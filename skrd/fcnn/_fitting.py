@@ -7,6 +7,7 @@ import torch
 
 from ._boundary import choose_boundary
 from ._movie import Movie
+from ._noise import species_rms
 from ._one_step import Regression, is_white, residual_fields
 from ._pairs import Pairs
 from ._settings import Estimate, Settings
@@ -16,6 +17,8 @@ from ._trial import Trial
 LOW_DEGREE = 5  # tried first, since it is enough for most laws and far quicker
 HIGH_DEGREE = {1: 25, 2: 7}  # by the number of species
 PILOT_VALUES = 2**18
+SMALL_ERROR = 0.01  # of one step, as a share of the change
+DECISIVE = 16  # twice the log of a likelihood ratio: four standard errors
 
 
 def fit_least_squares(pairs: Pairs, settings: Settings) -> tuple[Estimate, Regression | None]:
@@ -28,7 +31,13 @@ def fit_least_squares(pairs: Pairs, settings: Settings) -> tuple[Estimate, Regre
                 shorter = fit_through_substeps(pairs, replace(settings, degree=degree))
                 if shorter.unexplained < 1e-6 and shorter.substeps > 1:
                     return shorter, None
-        if pairs.is_patches or is_exact or _is_one_noisy_step(estimate, pilot):
+        is_certain = pairs.is_patches or is_exact
+        if is_certain or _is_one_noisy_step(estimate, pilot):
+            is_open = not is_certain and settings.substeps is None
+            if is_open and _may_be_continuous(estimate, pilot, settings):
+                finer = fit_through_substeps(pairs, settings)
+                if finer.substeps > 1:
+                    return finer, None
             if pilot is not pairs:
                 degree = min(max(estimate.degree + 2, LOW_DEGREE), regression.basis.degree)
                 regression = Regression.of(pairs, regression.basis.with_degree(degree))
@@ -112,6 +121,36 @@ def _is_one_noisy_step(estimate: Estimate, pairs: Pairs) -> bool:
         and estimate.unexplained < 0.05
         and is_white(residual_fields(estimate, pairs))
     )
+
+
+def _may_be_continuous(estimate: Estimate, pairs: Pairs, settings: Settings) -> bool:
+    """Whether continuous time would give another law, and the data does not rule it out.
+
+    Under noise, a decay by exp(-k) looks just like one step at the rate 1 - exp(-k).
+    """
+    basis, movie = estimate.basis, Movie.of(pairs, settings.device)
+    try:
+        one, two = (
+            movie.advance(basis, estimate.weights, settings.default_boundary, n, movie.before)
+            for n in (1, 2)
+        )
+    except FloatingPointError:
+        return True
+    # The boundary is not known yet, and reaches two cells in two steps.
+    inner = (..., *(slice(1, -1) if n >= 5 else slice(None) for n in pairs.grid))
+    error, change = (2 * (two - one))[inner], (one - movie.before)[inner]
+    if (species_rms(error) <= SMALL_ERROR * species_rms(change)).all():
+        return False
+    before, after = pairs.before[inner], pairs.after[inner]
+    fits = [Regression.of(Pairs(before, end), basis) for end in (after, after - error.numpy())]
+    stepped, continuous = (np.log(fit.least_residuals() + 1e-300).sum() for fit in fits)
+    # Noise in the earlier snapshot is in `error` too, with about this gain, and proves nothing.
+    diffusion, reaction = movie.stiffness(basis, estimate.weights)
+    gain = (diffusion / 2 + reaction) ** 2 / 2
+    # Diffusion spreads such noise to the neighbours, so a white residual holds little of it.
+    share = 1 / max(diffusion * fits[0].n_cells ** 0.5 / (8 * basis.ndim), 1)
+    evidence = continuous - stepped - 2 * share * np.log1p(gain)
+    return bool(fits[0].n_cells * evidence < DECISIVE)
 
 
 def _without_seam(estimate: Estimate, pairs: Pairs) -> Pairs | None:

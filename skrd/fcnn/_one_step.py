@@ -108,6 +108,12 @@ class Regression:
         rounding = np.maximum(self.rounding, later.rounding)
         return type(self)(later.basis, factor, self.n_cells + later.n_cells, rounding, later.span)
 
+    def least_residuals(self) -> np.ndarray:
+        """Return each species' sum of squares that is left with all terms."""
+        n_species = self.basis.n_species
+        columns = ([*species_columns(self.basis, s), s - n_species] for s in range(n_species))
+        return np.array([r_factor(self.factor[:, chosen])[-1, -1] ** 2 for chosen in columns])
+
     def solve(self, settings: Settings) -> tuple[Estimate, bool]:
         """Return the law, and whether it reproduces the data to rounding error."""
         basis, n_species = self.basis, self.basis.n_species
@@ -115,7 +121,7 @@ class Regression:
         changes = self.factor[:, -n_species:].T
         floors = self.n_cells * self.rounding**2 + 1e-300
         # Each species counts in units of its own noise.
-        noise = np.sqrt(floors + _least_residuals(blocks, changes))
+        noise = np.sqrt(floors + self.least_residuals())
         matrix = block_diag(*(block / size for block, size in zip(blocks, noise, strict=True)))
         target = (changes / noise[:, None]).ravel()
         floor = float(np.max(floors / noise**2))
@@ -134,11 +140,6 @@ class Regression:
         unexplained = float(np.max(np.where(total > 30 * floors, left / (total + floors), 0)))
         estimate = Estimate(model.basis, model.weights, error_factor, unexplained, undetermined)
         return estimate, bool(is_exact.all())
-
-
-def _least_residuals(blocks: list[np.ndarray], changes: np.ndarray) -> np.ndarray:
-    factors = (r_factor(np.c_[b, c]) for b, c in zip(blocks, changes, strict=True))
-    return np.array([r[-1, -1] ** 2 for r in factors])
 
 
 def residual_fields(estimate: Estimate, pairs: Pairs) -> torch.Tensor:

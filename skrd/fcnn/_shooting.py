@@ -237,7 +237,7 @@ class _Fit:
             directions=np.pad(self.law.support, [(0, linear.extras.shape[1]), (0, 0)]),
             rss=chosen.rss,
         )
-        if not (self._step(chosen) or self._step(present)):
+        if not (self._step(chosen) or self._step_without_euler(chosen) or self._step(present)):
             is_stale = self.jacobian.drift > 0
             self.jacobian = None if is_stale else self.jacobian
             return not is_stale
@@ -290,6 +290,14 @@ class _Fit:
                     self.trial, self.law, self.is_at_warm_start = trial, law, False
                     return True
         return False
+
+    def _step_without_euler(self, failed: Model) -> bool:
+        """Choose again: Euler's error can have the shape of a term, and be taken in its place."""
+        if not failed.extras[0]:
+            return False
+        system = self.linear.system
+        without = replace(system, extra_limits=(0.0, *system.extra_limits[1:]))
+        return self._step(select(without, self.settings)[0])
 
     def _loss(self, trial: Trial) -> float:
         return float((self.windows(trial.residual) / self.linear.units).square().sum())

@@ -123,8 +123,29 @@ def test_a_reaction_that_is_fast_beside_the_interval(reaction, low, high, dt, n_
 def test_noise_that_the_law_amplifies(reaction, dt):
     law = Equation(f"u_t = 0.3 Δu + {reaction}")
     frames = far_frames(law, -0.3, 0.3, (32, 32), 1, dt, 100)
-    model = fit_movie(frames + np.random.default_rng(0).normal(0, 0.006, frames.shape), dt=dt)
+    model = fit_movie(frames + np.random.default_rng(1).normal(0, 0.006, frames.shape), dt=dt)
     assert relative_l2_error(frames[1], model.predict(frames[0])) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("shape", "dt", "n_pairs"),
+    [((40, 40), 0.3, 1), ((40, 40), 1.5, 1), ((40, 40), 1.5, 6), ((40, 40), 3, 1), ((300,), 3, 6)],
+)
+def test_a_noisy_decay_is_not_taken_for_one_step_at_a_lower_rate(shape, dt, n_pairs):
+    law = Equation("u_t = 0.2 Δu + 0.6 - 0.8 u")
+    frames = far_frames(law, 0, 2, shape, n_pairs, dt, 150)
+    frames += np.random.default_rng(1).normal(0, 0.003, frames.shape)
+    model = fit_movie(frames, dt=dt, ndim=len(shape))
+    assert worst_error(model.equation_, law, diffusion=False) < 0.04
+
+
+@pytest.mark.parametrize("law", ["u_t = 0.02 Δu + 0.3 u - 0.3 u²", "u_t = 0.2 Δu"])
+@pytest.mark.parametrize("shape", [(4000,), (100, 100)])
+def test_one_noisy_step_that_the_data_shows_is_fitted_as_one(law, shape):
+    u = smooth(*shape, width=1)
+    v = simulate(law, u, substeps=1, ndim=u.ndim) + np.random.default_rng(1).normal(0, 0.005, shape)
+    free, fixed = (FCNNRegressor(ndim=u.ndim, substeps=n).fit(u, v) for n in ("auto", 1))
+    assert str(free.equation_) == str(fixed.equation_)
 
 
 def test_two_species_far_apart_with_a_wide_gap():
