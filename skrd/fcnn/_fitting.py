@@ -9,7 +9,7 @@ from ._boundary import choose_boundary
 from ._movie import Movie
 from ._noise import species_rms
 from ._one_step import Regression, is_white, residual_fields
-from ._pairs import Pairs
+from ._pairs import Pairs, busiest_crop
 from ._settings import Estimate, Settings
 from ._shooting import fit_through_substeps
 from ._trial import Trial
@@ -33,11 +33,8 @@ def fit_least_squares(pairs: Pairs, settings: Settings) -> tuple[Estimate, Regre
                     return shorter, None
         is_certain = pairs.is_patches or is_exact
         if is_certain or _is_one_noisy_step(estimate, pilot):
-            is_open = not is_certain and settings.substeps is None
-            if is_open and _may_be_continuous(estimate, pilot, settings):
-                finer = fit_through_substeps(pairs, settings)
-                if finer.substeps > 1:
-                    return finer, None
+            if not is_certain and (finer := _finer_fit(estimate, pairs, pilot, settings)):
+                return finer, None
             if pilot is not pairs:
                 degree = min(max(estimate.degree + 2, LOW_DEGREE), regression.basis.degree)
                 regression = Regression.of(pairs, regression.basis.with_degree(degree))
@@ -121,6 +118,24 @@ def _is_one_noisy_step(estimate: Estimate, pairs: Pairs) -> bool:
         and estimate.unexplained < 0.05
         and is_white(residual_fields(estimate, pairs))
     )
+
+
+def _finer_fit(
+    estimate: Estimate, pairs: Pairs, pilot: Pairs, settings: Settings
+) -> Estimate | None:
+    """Return a fit through sub-steps, unless the data shows that it is one noisy step."""
+    if settings.substeps:
+        return None
+    if pilot.before[0].size > PILOT_VALUES:
+        change = np.subtract(pilot.after, pilot.before, dtype=float)
+        crop = (slice(None), slice(None), *busiest_crop(change, PILOT_VALUES // change.shape[1]))
+        pilot = Pairs(pilot.before[crop], pilot.after[crop])
+    if not _may_be_continuous(estimate, pilot, settings):
+        return None
+    finer = fit_through_substeps(pilot, settings)
+    if finer.substeps > 1 and pilot is not pairs:
+        finer = fit_through_substeps(pairs, settings)
+    return finer if finer.substeps > 1 else None
 
 
 def _may_be_continuous(estimate: Estimate, pairs: Pairs, settings: Settings) -> bool:

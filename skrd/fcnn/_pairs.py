@@ -39,6 +39,15 @@ def check_values(span: np.ndarray, has_nan: bool, name: str, nan_policy: str) ->
         raise ValueError(f"{name} holds infinity, is empty, or has a species that is all NaN.")
 
 
+def busiest_crop(change: np.ndarray, n_cells: int) -> tuple[slice, ...]:
+    """Return about `n_cells` of the grid, around the cell that changes most."""
+    activity = np.nansum(np.abs(change), axis=(0, 1))
+    sides = np.minimum(activity.shape, round(n_cells ** (1 / activity.ndim)))
+    busiest = np.unravel_index(activity.argmax(), activity.shape)
+    corner = np.clip(busiest - sides // 2, 0, activity.shape - sides)
+    return tuple(map(slice, corner, corner + sides))
+
+
 @dataclass
 class Pairs:
     """Snapshots `before` and `after`, both ``(n_pairs, n_species, *grid)`` and of any type.

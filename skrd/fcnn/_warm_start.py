@@ -4,7 +4,6 @@ The trapezoid rule is then far off, and a Gauss-Newton step from its law oversho
 takes short steps instead, from no reaction at all. It needs many, so it sees only a small sample.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy.optimize import least_squares
 
 from ._movie import Movie
 from ._noise import species_rms
+from ._pairs import busiest_crop
 from ._trial import Trial
 from ._windows import Windows
 
@@ -69,13 +69,9 @@ def _minimise(law: Trial, windows: Windows) -> Trial:
 
 def _busiest_part(movie: Movie) -> Movie:
     """Return a few evenly spread pairs, cropped around the cell that changes most."""
-    activity = (movie.after - movie.before).abs().sum(dim=(0, 1))
-    side = round(CROP_CELLS ** (1 / len(movie.grid)))
-    sides = np.minimum(movie.grid, side)
-    busiest = np.unravel_index(int(activity.argmax()), movie.grid)
-    corner = np.clip(busiest - sides // 2, 0, movie.grid - sides)
-    n_pairs = min(SAMPLE_CELLS // math.prod(sides), len(movie.before))
+    crop = busiest_crop((movie.after - movie.before).numpy(), CROP_CELLS)
+    n_pairs = min(SAMPLE_CELLS // movie.before[0, 0][crop].numel(), len(movie.before))
     chosen = np.linspace(0, len(movie.before) - 1, n_pairs).round().astype(int).tolist()
-    part = (chosen, slice(None), *map(slice, corner, corner + sides))
+    part = (chosen, slice(None), *crop)
     mask = None if movie.mask is None else movie.mask[part]
     return Movie(movie.before[part], movie.after[part], [1] * n_pairs, mask, movie.device)

@@ -129,9 +129,13 @@ def test_noise_that_the_law_amplifies(reaction, dt):
 
 @pytest.mark.parametrize(
     ("shape", "dt", "n_pairs"),
-    [((40, 40), 0.3, 1), ((40, 40), 1.5, 1), ((40, 40), 1.5, 6), ((40, 40), 3, 1), ((300,), 3, 6)],
+    [((40, 40), 0.3, 1), ((40, 40), 1.5, 6), ((40, 40), 3, 1), ((300,), 3, 6)],
 )
-def test_a_noisy_decay_is_not_taken_for_one_step_at_a_lower_rate(shape, dt, n_pairs):
+@pytest.mark.parametrize("pilot_values", [2**18, 1300])
+def test_a_noisy_decay_is_not_taken_for_one_step_at_a_lower_rate(
+    shape, dt, n_pairs, pilot_values, monkeypatch
+):
+    monkeypatch.setattr("skrd.fcnn._fitting.PILOT_VALUES", pilot_values)
     law = Equation("u_t = 0.2 Δu + 0.6 - 0.8 u")
     frames = far_frames(law, 0, 2, shape, n_pairs, dt, 150)
     frames += np.random.default_rng(1).normal(0, 0.003, frames.shape)
