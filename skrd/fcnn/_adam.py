@@ -72,7 +72,7 @@ def fit_adam(
             break
 
     law = ((transform @ best.cpu().mT)[..., 0] * scale).numpy()
-    constants = law[:, : basis.n_diffusion : basis.diffusion_degree + 1]
+    constants = law[:, basis.diffusion_constants]
     constants.clip(min=0, out=constants)  # of diffusion, which must not be negative
     unexplained = best_loss / total if (total := float(y_held.square().mean())) else 0.0
     return Estimate(basis, law, np.full((law.size, 1), np.nan), unexplained, [], n_iter=epoch)

@@ -111,6 +111,11 @@ class Basis:
     def convert(self, weights: np.ndarray, other: "Basis") -> np.ndarray:
         return (self.conversion(other) @ weights.ravel()).reshape(other.shape)
 
+    @property
+    def diffusion_constants(self) -> slice:
+        """The places, in a species' weights, of each axis's constant part of D."""
+        return slice(0, self.n_diffusion, self.diffusion_degree + 1)
+
     def split(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the diffusion weights ``(n_species, ndim, n_powers)`` and the reaction's."""
         diffusion = weights[:, : self.n_diffusion].reshape(self.n_species, self.ndim, -1)

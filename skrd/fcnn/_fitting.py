@@ -32,9 +32,10 @@ def fit_least_squares(pairs: Pairs, settings: Settings) -> tuple[Estimate, Regre
                 if shorter.unexplained < 1e-6 and shorter.substeps > 1:
                     return shorter, None
         is_certain = pairs.is_patches or is_exact
-        if is_certain or _is_one_noisy_step(estimate, pilot):
-            if not is_certain and (finer := _finer_fit(estimate, pairs, pilot, settings)):
-                return finer, None
+        is_noisy_step = not is_certain and _is_one_noisy_step(estimate, pilot)
+        if is_noisy_step and (finer := _finer_fit(estimate, pairs, pilot, settings)):
+            return finer, None
+        if is_certain or is_noisy_step:
             if pilot is not pairs:
                 degree = min(max(estimate.degree + 2, LOW_DEGREE), regression.basis.degree)
                 regression = Regression.of(pairs, regression.basis.with_degree(degree))

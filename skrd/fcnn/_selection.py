@@ -66,7 +66,7 @@ class Model(NamedTuple):
     def with_positive_diffusion(self) -> "Model":
         """Return the law with any negative constant of diffusion set to zero."""
         negative = np.zeros(self.basis.shape, bool)
-        constants = slice(0, self.basis.n_diffusion, self.basis.diffusion_degree + 1)
+        constants = self.basis.diffusion_constants
         negative[:, constants] = self.weights[:, constants] < 0
         culprits = self.directions[: negative.size][negative.ravel()].any(axis=0)
         return self._replace(coef=np.where(culprits, 0.0, self.coef))

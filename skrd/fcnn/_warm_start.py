@@ -59,7 +59,7 @@ def _minimise(law: Trial, windows: Windows) -> Trial:
         return ((target - compressed(forecast)) / change).flatten().numpy()
 
     lowest = np.full(basis.shape, -np.inf)
-    lowest[:, : basis.n_diffusion : basis.diffusion_degree + 1] = 0
+    lowest[:, basis.diffusion_constants] = 0
     start = np.maximum(law.weights / units, lowest + 0.01).ravel()
     n_steps = min(MAX_STEPS, MAX_PASSES // start.size + 1)
     bounds = lowest.ravel(), np.inf
