@@ -119,6 +119,13 @@ def test_a_reaction_that_is_fast_beside_the_interval(reaction, low, high, dt, n_
     assert worst_error(model.equation_, law) < 1e-6
 
 
+def test_a_fit_that_never_leaves_its_warm_start_warns(monkeypatch):
+    monkeypatch.setattr("skrd.fcnn._shooting._Fit._step", Mock(return_value=False))
+    frames = far_frames("u_t = 0.3 Δu + u - u²", 0.01, 0.6, (200,), 1, 4, 40)
+    with pytest.warns(PoorFitWarning, match="could not choose its terms"):
+        fit_movie(frames, dt=4, ndim=1)
+
+
 @pytest.mark.parametrize(("reaction", "dt"), [("u", 4), ("u - u³", 3)])
 def test_noise_that_the_law_amplifies(reaction, dt):
     law = Equation(f"u_t = 0.3 Δu + {reaction}")
@@ -129,7 +136,7 @@ def test_noise_that_the_law_amplifies(reaction, dt):
 
 @pytest.mark.parametrize(
     ("shape", "dt", "n_pairs"),
-    [((40, 40), 0.3, 1), ((40, 40), 1.5, 6), ((40, 40), 3, 1), ((300,), 3, 6)],
+    [((40, 40), 0.3, 1), ((40, 40), 1.5, 1), ((40, 40), 1.5, 6), ((40, 40), 3, 1), ((300,), 3, 6)],
 )
 @pytest.mark.parametrize("pilot_values", [2**18, 1300])
 def test_a_noisy_decay_is_not_taken_for_one_step_at_a_lower_rate(
@@ -260,10 +267,10 @@ def test_a_rough_law_for_a_spike_that_is_about_to_blow_up_warns():
 
 def test_a_forecast_that_is_huge_but_finite_counts_as_a_blow_up():
     u = rough(1, 1, 20)
-    pairs = Movie.of(Pairs(u, u), CPU)
+    still = Movie.of(Pairs(u, u), CPU)
     basis = Basis(np.zeros(1), np.ones(1), degree=1, ndim=1, diffusion_degree=0)
     with pytest.raises(FloatingPointError):
-        pairs.advance(basis, np.array([[0, 0, 1e3]]), ("neumann",), 50, pairs.before)
+        still.advance(basis, np.array([[0, 0, 1e3]]), ("neumann",), 50, still.before)
 
 
 @pytest.mark.parametrize("failing_call", range(4))
