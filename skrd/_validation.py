@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from sklearn.utils import check_random_state
 
 
 def check_integer(value: Any, name: str, minimum: int = 1, maximum: float = math.inf) -> int:
@@ -46,13 +47,10 @@ def check_verbose(value: Any) -> bool:
 
 
 def check_seed(random_state: Any) -> np.random.RandomState:
-    """Like scikit-learn's `check_random_state`, but `None` leaves NumPy's global state alone."""
-    if isinstance(random_state, np.random.RandomState):
-        return random_state
-    is_fresh = random_state is None
-    return np.random.RandomState(
-        None if is_fresh else check_integer(random_state, "random_state", 0)
-    )
+    """Return a generator as scikit-learn does, where `None` is NumPy's global one."""
+    if not (random_state is None or isinstance(random_state, np.random.RandomState)):
+        check_integer(random_state, "random_state", 0)
+    return check_random_state(random_state)
 
 
 def is_keyword(value: Any, keyword: str = "auto") -> bool:

@@ -135,10 +135,19 @@ def test_global_state_is_left_as_found(case, default_dtype):
     torch.set_default_dtype(default_dtype)
     try:
         before = state()
-        model.set_params(random_state=None).fit(X, y).predict(X)
+        model.set_params(random_state=0).fit(X, y).predict(X)
         assert state() == before
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_no_seed_follows_numpys_global_one(case):
+    model, X, y = case
+    outputs = []
+    for _ in range(2):
+        np.random.seed(0)  # noqa: NPY002
+        outputs.append(output(model.set_params(random_state=None).fit(X, y), X))
+    np.testing.assert_array_equal(*outputs)
 
 
 def test_threads_can_share_a_model(case):
