@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from sklearn.base import BaseEstimator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Estimator(BaseEstimator):
@@ -21,7 +21,11 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {version}, but this version of "
                 f"skrd reads formats up to {FORMAT_VERSION}. Upgrade skrd to open it."
             )
-        super().__setstate__(state)
+        super().__setstate__(self._from_format_1(state) if version == 1 else state)
+
+    def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Return the attributes that this version would hold, given those saved in format 1."""
+        return state
 
     def _assign(self, attributes: dict[str, Any]) -> None:
         for name, value in attributes.items():
