@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _printing
+from .text import _printing
 
 
 class Equation:
@@ -55,7 +55,7 @@ class Equation:
     other_terms: tuple[tuple[int, float, Any], ...]
 
     def __init__(self, *lines: str, **constants: float) -> None:
-        from ._parsing import parse  # SymPy is slow to import, and a fit does not need it
+        from .text._parsing import parse  # SymPy is slow to import, and a fit does not need it
 
         vars(self).update(parse(lines, constants))
 

@@ -10,9 +10,9 @@ from .._compile import COMPILE_OPTIONS
 from .._torch import as_array, resolve_device
 from .._validation import check_integer, check_option, check_real, check_spacing, is_keyword
 from ._equation import Equation
-from ._grid import MIN_WIDTH, check_boundary
-from ._rollout import run
-from ._scheme import MAX_SUBSTEPS, Scheme, safe_substeps
+from .engine._flat_grid import MIN_WIDTH, check_boundary
+from .engine._rollout import run
+from .engine._scheme import MAX_SUBSTEPS, Scheme, safe_substeps
 
 
 def simulate(

@@ -9,7 +9,8 @@ import torch
 from reference import cubic, rough, step
 
 from skrd import _compile, equations, simulate
-from skrd.pde import BOUNDARIES, _batches, _fused, _stepper
+from skrd.pde import BOUNDARIES
+from skrd.pde.engine import _batches, _fused, _stepper
 
 LAW = equations.allen_cahn(0.1, 0.05)
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from reference import cubic, rough, smooth, step
 
 from skrd import equations, simulate
-from skrd.pde import BOUNDARIES, _batches
+from skrd.pde import BOUNDARIES
+from skrd.pde.engine import _batches
 
 LAW = equations.allen_cahn(0.1, 0.05)
 

@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import torch
 
-from .._torch import zeros_like
+from ..._torch import zeros_like
 from ._eager import Call, bind_copies, bind_step
+from ._flat_grid import flat_grid
 from ._fused import FusedSteps
-from ._grid import flat_grid
 from ._scheme import Scheme
 from ._step import Step
 

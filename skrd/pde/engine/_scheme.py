@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._equation import Equation
+from .._equation import Equation
 
 MAX_SUBSTEPS = 10**7
 

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import torch
 
-from .._torch import zeros_like
+from ..._torch import zeros_like
 from ._scheme import Scheme
 from ._stepper import Stepper
 

@@ -18,8 +18,8 @@ from typing import Any
 
 import torch
 
-from .._compile import Kernel, get_kernel, is_built, kernel_name, start_up_seconds
-from ._grid import BLOCK, FlatGrid, flat_grid
+from ..._compile import Kernel, get_kernel, is_built, kernel_name, start_up_seconds
+from ._flat_grid import BLOCK, FlatGrid, flat_grid
 from ._step import Cell, Result, Step, Weight, torch_function
 
 MAX_STEPS_PER_CALL = 16  # and twice that on a short line, where the call itself is the cost

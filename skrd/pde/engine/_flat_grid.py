@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._validation import check_option, per_axis
+from ..._validation import check_option, per_axis
 
 BOUNDARIES = ("neumann", "reflect", "periodic", "dirichlet")
 MIN_WIDTH = 3

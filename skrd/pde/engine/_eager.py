@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ._grid import FlatGrid
+from ._flat_grid import FlatGrid
 from ._step import Cell, Result, Step, Weight, torch_function
 
 Call = Callable[[], Any]

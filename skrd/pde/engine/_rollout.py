@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from .._torch import float_type, to_tensor
-from .._validation import check_memory
+from ..._torch import float_type, to_tensor
+from ..._validation import check_memory
 from ._batches import BandedStepper, batches
 from ._scheme import Scheme
 from ._stepper import Stepper

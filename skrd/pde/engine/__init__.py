@@ -1,0 +1,1 @@
+"""Reaction-diffusion steps on flat padded buffers, eager or compiled."""

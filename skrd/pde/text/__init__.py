@@ -1,0 +1,1 @@
+"""Equations as text: parsing, expansion into terms, and printing."""
