@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from sklearn.base import BaseEstimator
 
+from ._torch import default_modes
+
 FORMAT_VERSION = 2
 
 
@@ -39,7 +41,7 @@ class Estimator(BaseEstimator):
             if afresh:
                 for name in [name for name in saved if name.endswith("_")]:
                     delattr(self, name)
-            with torch.inference_mode(False), torch.enable_grad():
+            with default_modes(), torch.inference_mode(False), torch.enable_grad():
                 yield
         except BaseException:
             self.__dict__ = saved

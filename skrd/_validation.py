@@ -2,12 +2,24 @@
 
 import math
 from collections.abc import Collection
+from contextlib import suppress
+from datetime import date, timedelta
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
 from sklearn.utils import check_random_state
+
+from ._torch import as_array, unwrap
+
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# For versions 2 and 1 of Linux's control groups: the limit, the use, and the use that is cache.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 
 
 def check_integer(value: Any, name: str, minimum: int = 1, maximum: float = math.inf) -> int:
@@ -22,8 +34,13 @@ def check_integer(value: Any, name: str, minimum: int = 1, maximum: float = math
 def check_real(
     value: Any, name: str, *, allow_zero: bool = False, below: float = math.inf
 ) -> float:
-    """Return `value` as a finite positive float, refusing bools and NaN."""
+    """Return `value` as a finite positive float, refusing bools and NaN.
+
+    A duration is read in seconds.
+    """
     # Scalars from an .npz file, a tensor or xarray's coordinates are arrays without axes.
+    if isinstance(value, timedelta) or (_kind(value) == "m" and value.ndim == 0):
+        value = as_seconds(value, name)
     if getattr(value, "ndim", None) == 0:
         value = value.item()
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
@@ -31,6 +48,33 @@ def check_real(
         interval = f"{'[' if allow_zero else '('}0, {below})"
         raise ValueError(f"{name} must be a number in {interval}; got {value!r}.")
     return number
+
+
+def as_seconds(values: Any, name: str) -> np.ndarray:
+    """Return times as float64: numbers as they are, and durations and dates in seconds.
+
+    Dates count from the earliest, since seconds from 1970 would lose the fine ones.
+    """
+    array = np.asarray(unwrap(values))
+    if array.dtype == object and array.size and isinstance(array.flat[0], date | timedelta):
+        origin = array.min() if isinstance(array.flat[0], date) else timedelta(0)
+        seconds = [(item - origin) / timedelta(seconds=1) for item in array.flat]
+        return np.reshape(seconds, array.shape)
+    if array.dtype.kind == "M":
+        if array.ndim == 0:
+            raise ValueError(f"{name} is the date {values}; expected a duration.")
+        # Months and years differ in length, so they are first turned into days.
+        array = array.astype(np.promote_types(array.dtype, "M8[D]"))
+        array = array - array.min()
+    if array.dtype.kind == "m":
+        if (unit := np.datetime_data(array.dtype)[0]) in ("Y", "M", "generic"):
+            raise ValueError(f"{name} has the unit {unit!r}, of no fixed length. Give it in days.")
+        return np.asarray(array / np.timedelta64(1, "s"))
+    return as_array(array, name).astype(np.float64)
+
+
+def _kind(value: Any) -> str:
+    return getattr(getattr(value, "dtype", None), "kind", "")
 
 
 def check_option(value: Any, name: str, options: Collection[Any]) -> Any:
@@ -80,7 +124,23 @@ def check_shape(value: Any, name: str) -> tuple[int, ...]:
 
 def check_memory(n_bytes: float, what: str, cure: str) -> None:
     """Refuse a request that is larger than the free memory."""
-    if n_bytes > 2**28 and n_bytes > (free := psutil.virtual_memory().available):
+    if n_bytes > 2**28 and n_bytes > (free := free_memory()):
         raise ValueError(
             f"{what} would need {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. {cure}"
         )
+
+
+def free_memory() -> int:
+    """Return the bytes that are free on the machine, and within any container's limit."""
+    free = psutil.virtual_memory().available
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+        _, controller, path = line.split(":", 2)
+        if controller in _CGROUP_FILES:
+            limit, use, cache = _CGROUP_FILES[controller]
+            own = Path(path.lstrip("/"))
+            for group in (_CGROUP_ROOT / controller / part for part in (own, *own.parents)):
+                with suppress(OSError, ValueError):  # no such group here, or no limit on it
+                    room = int((group / limit).read_text()) - int((group / use).read_text())
+                    counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+                    free = min(free, room + int(counts.get(cache, 0)))
+    return free

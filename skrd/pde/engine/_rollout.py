@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
+from ..._progress import ProgressBar
 from ..._torch import float_type, to_tensor
 from ..._validation import check_memory
 from ._batches import BandedStepper, batches
@@ -44,7 +44,10 @@ def run(
     center = scheme.law.center.reshape(-1, *[1] * (fields.ndim - 2))
     total_steps = n_steps * scheme.substeps
 
-    with torch.inference_mode(), tqdm(total=len(fields) * n_steps, disable=not verbose) as bar:
+    with (
+        torch.inference_mode(),
+        ProgressBar(total=len(fields) * n_steps, disable=not verbose) as bar,
+    ):
         like = to_tensor([], precision, device)
         for part, stepper in batches(scheme, fields.shape, like, compile, total_steps, n_frames):
             batch, out = fields[part], frames[part]
@@ -65,7 +68,7 @@ def _states(
     start: torch.Tensor,
     saved: list[int],
     substeps: int,
-    bar: tqdm,
+    bar: ProgressBar,
 ) -> Iterator[torch.Tensor]:
     """Yield the state after each number of intervals in `saved`."""
     stepper.load(start)
