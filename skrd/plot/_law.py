@@ -124,7 +124,7 @@ class ResidualDisplay:
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on `ax`, or on a new figure."""
-        self.ax_ = ax = ax or plt.subplots(figsize=(5.4, 3.8), layout="compressed")[1]
+        self.ax_ = ax = ax or plt.subplots(figsize=(5.4, 3.8), layout="constrained")[1]
         self.figure_ = ax.figure
         artist = draw_field(ax, self.residual, self.dx, signed_colors(self.residual), self.units)
         text = label(f"observed - forecast {self.name}", self.units.value)

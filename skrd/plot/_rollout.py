@@ -1,4 +1,4 @@
-"""A forecast beside the truth and the error."""
+"""A forecast beside a true law or a measured movie, and their difference."""
 
 from typing import Any, Self
 
@@ -15,21 +15,27 @@ from ._common import (
     draw_field,
     label,
     label_values,
+    panel_shape,
     plane,
     read_fields,
     signed_colors,
     value_colors,
 )
 
+PANEL = 1.9  # inches along the side of a square panel, which a colour bar's label also needs
+
 
 class RolloutDisplay:
-    """Frames of a forecast and, if the truth is given, of that and of the error.
+    """Frames of a forecast and, if `truth` is given, of that and of their difference.
 
     Attributes
     ----------
     forecast, truth : ndarray of shape (n_frames, *grid)
         What is drawn; `truth` may be `None`. Of a 3-D field, the middle slice along z is shown.
+        Cells outside the mask, or with no value in any frame that was given, are NaN and blank.
     times : ndarray of shape (n_frames,)
+    is_observed : bool
+        Whether `truth` is labelled as a measured movie, or as the solution of the true law.
     figure_, axes_
         The matplotlib objects, after `plot`.
     """
@@ -42,9 +48,11 @@ class RolloutDisplay:
         dx: np.ndarray,
         name: str = "u",
         units: tuple[str, str, str] = ("", "", ""),
+        is_observed: bool = True,
     ) -> None:
         self.forecast, self.truth, self.times = forecast, truth, times
         self.dx, self.name, self.units = dx, name, Units(*units)
+        self.is_observed = is_observed
 
     @classmethod
     def from_estimator(
@@ -69,7 +77,8 @@ class RolloutDisplay:
         n_steps : int
             Intervals to forecast.
         truth : Equation or array-like, optional
-            The true law, run on the estimator's scheme, or a movie of ``n_steps + 1`` frames.
+            The true law, run on the estimator's scheme, or an observed movie of
+            ``n_steps + 1`` frames.
         save_every : int, optional
             Steps between the frames that are kept. By default about 40 frames are.
         species : int, default=0
@@ -84,49 +93,51 @@ class RolloutDisplay:
             max(check_integer(n_steps, "n_steps") // 40, 1) if save_every is None else save_every
         )
         shape = (-1, *fields.shape[1:])
-        forecast = estimator.rollout(X, n_steps, every).reshape(shape)[:, species]
+        movie = estimator.rollout(X, n_steps, every).reshape(shape)
+        forecast = movie[:, species]
         steps = np.array([*range(0, n_steps, every), n_steps])
-        frames = None
+        frames, unseen = None, np.isnan(fields[0, species])
         if isinstance(truth, Equation):
-            scheme: dict[str, Any] = {
-                "dx": estimator.dx_,
-                "dt": estimator.dt_,
-                "boundary": estimator.boundary_,
-            }
-            movie = simulate(
-                truth, X, n_steps, substeps=estimator.substeps_, save_every=every, **scheme
-            )
-            frames = movie.reshape(shape)[:, species]
+            # The forecast's first frame is X with its gaps filled.
+            frames = _solve_like(estimator, truth, movie[0], n_steps, every).reshape(shape)[
+                :, species
+            ]
         elif truth is not None:
-            movie = read_fields(estimator, truth, "truth", species)
-            if movie.shape != (expected := (n_steps + 1, *fields.shape[1:])):
+            observed = read_fields(estimator, truth, "truth", species)
+            if observed.shape != (expected := (n_steps + 1, *fields.shape[1:])):
                 raise ValueError(
                     f"Expected truth with {expected[0]} frames like X; got {np.shape(truth)}."
                 )
-            frames = movie[steps, species]
-        name = estimator.equation_.species[species]
-        return cls(forecast, frames, steps * estimator.dt_, estimator.dx_, name, units).plot()
+            frames = observed[steps, species]
+            unseen &= np.isnan(frames).all(axis=0)
+        outside = unseen | np.isnan(forecast[0])
+        return cls(
+            np.where(outside, np.nan, forecast),
+            None if frames is None else np.where(outside, np.nan, frames),
+            steps * estimator.dt_,
+            estimator.dx_,
+            estimator.equation_.species[species],
+            units,
+            is_observed=not isinstance(truth, Equation),
+        ).plot()
 
     def plot(self, n_columns: int = 5) -> Self:
         """Draw evenly spaced frames as a strip."""
-        rows, is_line = self._rows(), self.forecast.ndim == 2
-        chosen = np.unique(
-            np.linspace(0, len(self.times) - 1, check_integer(n_columns, "n_columns"))
-            .round()
-            .astype(int)
-        )
-        size = (1.9 * len(chosen) + 1.6, 1.9 * len(rows) + 0.8)
+        spaced = np.linspace(0, len(self.times) - 1, check_integer(n_columns, "n_columns"))
+        chosen = np.unique(spaced.round().astype(int))
+        rows, is_line = self._rows(chosen), self.forecast.ndim == 2
+        width, height = self._panel_size()
         self.figure_, self.axes_ = plt.subplots(
             len(rows),
             len(chosen),
-            figsize=size,
+            figsize=(width * len(chosen) + 2, height * len(rows) + 0.8),
             sharex=True,
             sharey="row",
             squeeze=False,
-            layout="compressed",
+            layout="constrained",
         )
         for axes, (title, frames, colors) in zip(self.axes_, rows, strict=True):
-            for ax, frame in zip(axes, frames[chosen], strict=True):
+            for ax, frame in zip(axes, frames, strict=True):
                 artist = draw_field(ax, frame, self.dx, colors, self.units)
                 ax.label_outer()
             label_values(axes, artist, is_line, title)
@@ -136,10 +147,10 @@ class RolloutDisplay:
 
     def animate(self, interval: float = 80) -> FuncAnimation:
         """Return all the frames as an animation, `interval` milliseconds apart."""
-        rows, is_line = self._rows(), self.forecast.ndim == 2
-        figure, axes = plt.subplots(
-            1, len(rows), figsize=(4 * len(rows), 3.4), squeeze=False, layout="constrained"
-        )
+        rows, is_line = self._rows(np.arange(len(self.times))), self.forecast.ndim == 2
+        width, height = self._panel_size()
+        size = ((1.3 * width + 1.8) * len(rows), 1.3 * height + 0.9)
+        figure, axes = plt.subplots(1, len(rows), figsize=size, squeeze=False, layout="constrained")
         artists = []
         for ax, (title, frames, colors) in zip(axes[0], rows, strict=True):
             artists.append(draw_field(ax, frames[0], self.dx, colors, self.units))
@@ -151,26 +162,49 @@ class RolloutDisplay:
                 if is_line:
                     artist.set_ydata(frames[index])
                 else:
-                    artist.set_data(plane(frames[index]).T)
+                    artist.set_data(plane(frames[index]))
             return artists
 
         return FuncAnimation(figure, show, len(self.times), interval=interval)
 
-    def _rows(self) -> list[tuple[str, np.ndarray, dict[str, Any]]]:
-        def title(text: str) -> str:
-            return label(text, self.units.value)
+    def _rows(self, chosen: np.ndarray) -> list[tuple[str, np.ndarray, dict[str, Any]]]:
+        """Return the label, the chosen frames and the colours of each row."""
 
+        def title(text: str) -> str:
+            return label(text, self.units.value, "\n")
+
+        forecast = self.forecast[chosen]
         if self.truth is None:
-            return [(title(f"forecast {self.name}"), self.forecast, value_colors(self.forecast))]
-        colors, error = (
-            value_colors(np.stack([self.forecast, self.truth])),
-            self.forecast - self.truth,
-        )
+            return [(title(f"forecast {self.name}"), forecast, value_colors(forecast))]
+        truth, source = self.truth[chosen], "observed" if self.is_observed else "true"
+        colors = value_colors(np.stack([forecast, truth]))
         return [
-            (title(f"forecast {self.name}"), self.forecast, colors),
-            (title(f"true {self.name}"), self.truth, colors),
-            (title("error"), error, signed_colors(error)),
+            (title(f"forecast {self.name}"), forecast, colors),
+            (title(f"{source} {self.name}"), truth, colors),
+            (title(f"forecast - {source}"), forecast - truth, signed_colors(forecast - truth)),
         ]
+
+    def _panel_size(self) -> tuple[float, float]:
+        stretch = panel_shape(self.forecast.shape[1:], self.dx) ** 0.5
+        return PANEL / stretch, PANEL * max(stretch, 1)
 
     def _time_label(self, index: int) -> str:
         return label(f"t = {self.times[index]:.3g} {self.units.time}".strip(), "")
+
+
+def _solve_like(
+    estimator: FCNNRegressor, law: Equation, start: np.ndarray, n_steps: int, save_every: int
+) -> np.ndarray:
+    """Run another law as the estimator runs its own."""
+    return simulate(
+        law,
+        start[0] if len(start) == 1 else start,
+        n_steps,
+        dx=estimator.dx_.tolist(),
+        dt=estimator.dt_,
+        boundary=estimator.boundary_,
+        substeps=estimator.substeps_,
+        save_every=save_every,
+        device=estimator.device,
+        compile=estimator.compile,
+    )
