@@ -14,15 +14,24 @@ CODE = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S) for page in PAGES
 }
 
+NEAR_1, NEAR_5 = r"(0\.9[5-9]\d* |1\.0[0-4]\d* )?", r"(4\.9\d*|5|5\.0\d*)"
+
+
+def law(text):
+    """Return a pattern for a law that ends its line; "~" stands for any further digits."""
+    return re.escape(text).replace(r"\~", r"[\d.]*") + "$"
+
+
 # What each example must print.
 EXAMPLES = {
     "fcnn_paper": r"fisher \| \de-1\d \(4.0e-05\)",
-    "grid_search": r"u_t = 0.1 Δu \+ 125.7 u",
+    "grid_search": law("u_t = 0.1 Δu + 125.7 u - 206.~ u³ + 101.~ u⁵ - 23.~ u⁷ + 2.~ u⁹"),
     "known_equation": r"error of \de-1\d",
-    "noisy_movie": r"learned: u_t = 0.0(19|2)\d* Δu",
-    "pinn_comparison": r"FCNN: error \S+e-1\d.*PINN: error",
-    "two_species": r"v_t = 0.08 Δv - 0.095 v \+ u v²",
-    "outside_data": r"allen_cahn_1d \(.*periodic\)",
+    "noisy_movie": rf"learned: u_t = 0.0(19|2)\d* Δu \+ {NEAR_1}u - {NEAR_1}u³$",
+    "pinn_comparison": r"FCNN: error \S+e-1\d.*PINN: error [1-7]\.\de-01",
+    "two_species": law("u_t = 0.16 Δu + 0.035 - 0.035 u - u v²\nv_t = 0.08 Δv - 0.095 v + u v²"),
+    "outside_data": r"allen_cahn_1d \([^\n]*periodic\): u_t = (0.00010?\d*|9.9\d*e-05) Δu"
+    rf" \+ {NEAR_5} u - {NEAR_5} u³$",
     "mnist_pair": r"4 v 9: [89]\d",
     "psbc_paper": r"0 v 1.*vote of the published weights 9\d",
     "psbc_study": r"'n_partitions': 49",
@@ -46,7 +55,7 @@ def test_code_blocks_run_and_print_what_they_say(page, capsys):
         exec(block, namespace)
         printed = capsys.readouterr().out
         for claim in re.findall(r"^print\(.*\)  # (.*)$", block, re.M):
-            assert claim in printed
+            assert claim in printed.splitlines()
 
 
 def test_no_example_is_left_out():
@@ -60,7 +69,21 @@ def test_examples(name, request, monkeypatch, capsys):
         request.getfixturevalue("data_folder")
     monkeypatch.setattr(sys, "argv", [name, "--small"])
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
-    assert re.search(EXAMPLES[name], capsys.readouterr().out, re.S)
+    assert re.search(EXAMPLES[name], capsys.readouterr().out, re.S | re.M)
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("grid_search", "u_t = 0.1 Δu + 125.7 u - 206.7 u³ + 101.7 u⁵ - 23.26 u⁷ + 2.54 u⁹"),
+        ("noisy_movie", "learned: u_t = 0.01977 Δu + 0.995 u - u³"),
+        ("two_species", "u_t = 0.16 Δu + 0.035 - 0.035 u - u v²\nv_t = 0.08 Δv - 0.095 v + u v²"),
+        ("outside_data", "allen_cahn_1d (0.9 s, periodic): u_t = 0.000101 Δu + 5 u - 5 u³"),
+    ],
+)
+def test_patterns_reject_a_false_term(name, line):
+    assert re.search(EXAMPLES[name], f"{line}\n", re.S | re.M)
+    assert not re.search(EXAMPLES[name], f"{line} + 0.01 u⁴\n", re.S | re.M)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -73,5 +96,5 @@ def test_examples_print_their_help(name, monkeypatch, capsys):
 
 def test_the_demonstration(tmp_path, capsys):
     runpy.run_module("skrd", run_name="__main__")
-    assert "u_t = Δu + 6944 u - 6944 u³" in capsys.readouterr().out
+    assert "u_t = Δu + 6944 u - 6944 u³\n" in capsys.readouterr().out
     assert (tmp_path / "star.png").stat().st_size > 10_000
