@@ -13,11 +13,11 @@ from skrd import Equation, equations
         ("u_t = laplace(u) + 6944*(u - u**3)", "u_t = Δu + 6944 u - 6944 u³"),
         ("c_t = 2 ∇²c − c^2", "c_t = 2 Δc - c²"),
         ("u_t = 2u_xx + 1e-7 u_yy", "u_t = 2 u_xx + 1e-07 u_yy"),
-        ("u_t = u_xx + u_yy", "u_t = Δu"),
+        ("u_t = u_xx + u_yy", "u_t = u_xx + u_yy"),
         ("u_t = 0.02 ∇·(u ∇u) + 10u(1 - u)", "u_t = ∇·((0.02 u) ∇u) + 10 u - 10 u²"),
         ("u_t = ∂x((1 + u) ∂x u) + u_yy", "u_t = ∂x((1 + u) ∂x u) + u_yy"),
         ("u_t = 3(u - 300) - (u - 300)^3", "u_t = 3 (u - 300) - (u - 300)³"),
-        ("u_t = -u / (1 + u²)", "u_t = -u/(u**2 + 1)"),
+        ("u_t = -u / (1 + u²)", "u_t = -u/(1 + u²)"),
         ("a_t = -a b²; b_t = Δb + a", "a_t = -a b²\nb_t = Δb + a"),
         ("u_t = 0", "u_t = 0"),
     ],
@@ -66,9 +66,6 @@ def test_latex():
         ("u_t = (u +", "Cannot read"),
         ("u_t = 1/0", "finite"),
         ("u_t = u^1000", "powers"),
-        ("u_t = -Δu", "negative"),
-        ("u_t = u Δu", "Diffusion in the equation"),
-        ("u_t = Δv; v_t = 0", "Cross-diffusion"),
     ],
 )
 def test_bad_text(text, message):

@@ -1,0 +1,11 @@
+"""The kinds of term. Each file here that subclasses `Term` adds one, with no list to keep."""
+
+import importlib
+import pkgutil
+
+from ._term import Search, Term, candidates
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f".{_module.name}", __name__)
+
+__all__ = ["Search", "Term", "candidates"]
