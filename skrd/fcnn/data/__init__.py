@@ -7,12 +7,14 @@ from ._layout import Layout
 from ._pairs import Pairs
 from ._patches import extract_patches
 from ._reading import Reader, check_values, read_snapshots
+from ._screen import Omissions, screen
 from ._series import Series
 from ._snapshots import Snapshots
 
 __all__ = [
     "Labels",
     "Layout",
+    "Omissions",
     "Pairs",
     "Reader",
     "Series",
@@ -23,5 +25,6 @@ __all__ = [
     "fill_gaps",
     "in_large_holes",
     "read_snapshots",
+    "screen",
     "survey",
 ]

@@ -50,6 +50,11 @@ class Frames:
     def dtype(self) -> np.dtype:
         return np.result_type(*map(float_type, self.sources))
 
+    @property
+    def working_type(self) -> np.dtype:
+        """The smallest float type, from single precision up, that holds the values exactly."""
+        return np.result_type(np.float32, *(source.dtype for source in self.sources))
+
     def take(self, frames: Any) -> Self:
         """Return a view of some of the frames."""
         return replace(self, numbers=self.numbers[frames])

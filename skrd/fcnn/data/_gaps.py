@@ -1,53 +1,35 @@
 """Values for missing cells, so that a scheme can take steps across them."""
 
 import numpy as np
-import torch
+from scipy import sparse
 from scipy.ndimage import binary_dilation, binary_erosion, distance_transform_edt
+from scipy.sparse.linalg import cg
 
-MAX_ITERATIONS = 200
+MAX_ITERATIONS = 100  # enough for gaps several cells wide; `in_large_holes` marks the wider ones
+REACH = 6  # cells from the nearest known value; deeper ones just copy it
 
 
 def fill_gaps(movie: np.ndarray) -> np.ndarray:
     """Return a copy of `movie`, ``(n_frames, *grid)``, with NaN filled as smoothly as can be.
 
     The fill minimises the squared second differences, and leans most on the axes along which the
-    known values are smoothest. In a densely sampled movie that is time.
+    known values are smoothest. In a densely sampled movie that is time. The normal equations are
+    solved by conjugate gradients on the missing cells alone, so a few gaps cost little.
     """
-    missing = np.isnan(movie)
+    values = np.array(movie, float, order="C")
+    missing = np.isnan(values)
     if missing.all() or not missing.any():
-        return np.nan_to_num(movie.astype(float))
-    nearest = distance_transform_edt(missing, return_distances=False, return_indices=True)
-    values, gaps = torch.from_numpy(movie[tuple(nearest)].astype(float)), torch.from_numpy(missing)
-    known = values.masked_fill(gaps, torch.nan)
-    roughness = {
-        axis: float(known.diff(2, dim=axis).square().nanmean())
-        for axis in range(movie.ndim)
-        if movie.shape[axis] >= 3
-    }
-    top = max((value for value in roughness.values() if value > 0), default=1.0)
-    weights = {axis: 1 / (value / top + 1e-4) for axis, value in roughness.items() if value >= 0}
-
-    def bending(field: torch.Tensor) -> torch.Tensor:
-        total = torch.zeros_like(field)
-        for axis, weight in weights.items():
-            curvature, n = field.diff(2, dim=axis), field.shape[axis] - 2
-            for start, factor in enumerate((1, -2, 1)):
-                total.narrow(axis, start, n).add_(curvature, alpha=weight * factor)
-        return total.mul_(gaps)
-
-    # Conjugate gradients, on tensors because SciPy's would copy the movie several times a step.
-    residual = -bending(values)
-    direction, size = residual.clone(), float(residual.square().sum())
-    tolerance = 1e-12 * size
-    for _ in range(MAX_ITERATIONS):
-        if size <= tolerance:
-            break
-        image = bending(direction)
-        step = size / float((direction * image).sum())
-        values.add_(direction, alpha=step)
-        previous, size = size, float(residual.sub_(image, alpha=step).square().sum())
-        direction.mul_(size / previous).add_(residual)
-    return values.numpy()
+        return np.nan_to_num(values)
+    weights = _axis_weights(values)
+    unknown = _start_from_nearest(values, missing)
+    if not weights:
+        return values
+    blocks, known = zip(*(_bends(values, unknown, *item) for item in weights.items()), strict=True)
+    matrix = sparse.vstack(blocks, format="csr")
+    normal = (matrix.T @ matrix).tocsr()
+    target = -matrix.T @ np.concatenate(known)
+    values.ravel()[unknown] += cg(normal, target, rtol=1e-6, maxiter=MAX_ITERATIONS)[0]
+    return values
 
 
 def fill_fields(fields: np.ndarray) -> np.ndarray:
@@ -61,3 +43,48 @@ def in_large_holes(missing: np.ndarray) -> np.ndarray:
     block = np.ones((1, *[3] * (missing.ndim - 1)), bool)
     cores = binary_erosion(missing, block, iterations=2 if missing.ndim == 2 else 1, border_value=1)
     return binary_dilation(cores, block, iterations=3)
+
+
+def _axis_weights(values: np.ndarray) -> dict[int, float]:
+    """Return, for each axis that has second differences, one over their typical size."""
+    roughness = {}
+    for axis in np.flatnonzero(np.array(values.shape) >= 3).tolist():
+        bends = np.diff(values, 2, axis)
+        if len(bends := bends[bends == bends]):
+            roughness[axis] = float(bends @ bends) / len(bends)
+    top = max(roughness.values(), default=0.0) or 1.0
+    return {axis: (value / top + 1e-4) ** -0.5 for axis, value in roughness.items()}
+
+
+def _start_from_nearest(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """Give each missing cell a nearby value, and return the flat places of those to solve for."""
+    places, flat = np.flatnonzero(missing), values.ravel()
+    cells = np.unravel_index(places, values.shape)
+    for axis, side in np.ndindex(values.ndim, 2):
+        beside = list(cells)
+        beside[axis] = cells[axis] + 2 * side - 1
+        found = np.ravel_multi_index(beside, values.shape, mode="clip")
+        is_known = ~missing.ravel()[found]
+        flat[places[is_known]] = flat[found[is_known]]
+    if not np.isnan(flat[places]).any():
+        return places
+    nearest = distance_transform_edt(missing, return_distances=False, return_indices=True)
+    nearest = nearest.reshape(values.ndim, -1)[:, places]
+    flat[places] = values[tuple(nearest)]
+    return places[np.abs(nearest - cells).max(axis=0) <= REACH]
+
+
+def _bends(
+    values: np.ndarray, unknown: np.ndarray, axis: int, weight: float
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """Return the slopes in the unknowns, and the values, of the second differences they touch."""
+    stride, flat = values.strides[axis] // values.itemsize, values.ravel()
+    sides, stencil = np.array([-1, 0, 1]), weight * np.array([1.0, -2.0, 1.0])
+    position = unknown[:, None] // stride % values.shape[axis] + sides
+    columns, taps = np.nonzero((position > 0) & (position < values.shape[axis] - 1))
+    is_center = np.zeros(values.size, bool)
+    is_center[touched := unknown[columns] + stride * sides[taps]] = True
+    centers = np.flatnonzero(is_center)
+    entries = stencil[taps], (np.searchsorted(centers, touched), columns)
+    slopes = sparse.csr_array(entries, shape=(len(centers), len(unknown)))
+    return slopes, flat[centers[:, None] + stride * sides] @ stencil

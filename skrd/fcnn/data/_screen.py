@@ -1,0 +1,155 @@
+"""Leave out what the sensor or the file spoilt, before any law is known."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._bad_frames import Run, distances
+from ._clipping import MIN_PILE, is_clipped
+from ._frames import Frames, spans_of
+from ._outliers import CACHED_VALUES, find_outliers
+from ._snapshots import Recording, Snapshots
+
+SENTENCES = {
+    "blank": "is blank, and was left out.",
+    "repeated": "repeats the frame before it, and was left out.",
+    "corrupt": "is unlike the frames around it, and was left out.",
+}
+
+
+@dataclass
+class Omissions:
+    """How many `values` were left out for each cause, and a sentence for each bad frame."""
+
+    values: Counter[str] = field(default_factory=Counter)
+    frames: list[str] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(+self.values or self.frames)
+
+    def to_state(self) -> dict[str, Any]:
+        """Return the omissions as built-in types."""
+        return {"values": dict(+self.values), "frames": list(self.frames)}
+
+
+class Profile(NamedTuple):
+    """What one pass over a recording learns about each frame."""
+
+    spans: np.ndarray  # (n, 2, n_species): its lowest and highest values
+    piles: np.ndarray  # (n, 2, n_species): how many values equal each
+    steps: np.ndarray  # (n - 1, n_scales, n_species): its distances to the next
+
+
+def screen(snapshots: Snapshots) -> tuple[Snapshots, Omissions]:
+    """Return the snapshots without outliers, clipped values and bad frames, and what went.
+
+    Values that are left out read as NaN. Frames that are left out are in no series and no pair.
+    If nothing is wrong, the snapshots come back as they are.
+    """
+    omissions = Omissions()
+    if snapshots.is_patches:
+        return snapshots, omissions
+    recordings = []
+    for number, part in enumerate(snapshots.parts):
+        recording = _without_outliers(part.recording, omissions)
+        profile = _profile(recording.frames)
+        name = f" of movie {number}" if len(snapshots.parts) > 1 else ""
+        recording, kept = _without_bad_frames(recording, profile, snapshots, name, omissions)
+        spans, piles = profile.spans[kept], profile.piles[kept]
+        recordings.append(_without_clipped(recording, spans, piles, omissions))
+    return replace(snapshots, parts=tuple(recordings)) if omissions else snapshots, omissions
+
+
+def _without_outliers(recording: Recording, omissions: Omissions) -> Recording:
+    frames = recording.frames
+    places, defective = find_outliers(recording)
+    frame, cell = np.divmod(places, defective.size)
+    frames = replace(frames, outliers=np.sort(frames.numbers[frame] * defective.size + cell))
+    if defective.any():
+        hidden = defective if frames.hidden is None else defective | frames.hidden
+        frames = replace(frames, hidden=hidden)
+    omissions.values["outliers"] += len(places)
+    omissions.values["in stuck or hot pixels"] += int(defective.sum()) * len(frames)
+    return replace(recording, frames=frames)
+
+
+def _profile(frames: Frames) -> Profile:
+    spans, piles, steps = [], [], []
+    for block in spans_of(frames.shape):
+        values = frames.read(slice(block.start, block.stop + 1), dtype=frames.working_type)
+        for part in spans_of((block.stop - block.start, *frames.shape[1:]), 4 * CACHED_VALUES):
+            rows = values[part].reshape(-1, frames.shape[1], math.prod(frames.shape[2:]))
+            extremes = [np.fmin.reduce(rows, axis=2), np.fmax.reduce(rows, axis=2)]
+            spans.append(np.stack(extremes, 1))
+            piles.append(np.stack([(rows == e[..., None]).sum(2, np.int32) for e in extremes], 1))
+            if len(stretch := values[part.start : part.stop + 1]) > 1:
+                steps.append(distances(np.subtract(stretch[1:], stretch[:-1], dtype=float)))
+    return Profile(np.concatenate(spans, dtype=float), np.concatenate(piles), np.concatenate(steps))
+
+
+def _without_bad_frames(
+    recording: Recording, profile: Profile, snapshots: Snapshots, movie: str, omissions: Omissions
+) -> tuple[Recording, np.ndarray]:
+    """Return the recording of the good frames, and a mask of those."""
+    frames, times, follows = recording.frames, recording.times.copy(), recording.follows.copy()
+    kept = np.ones(len(frames), bool)
+    resolution = snapshots.rounding + snapshots.quantum / math.prod(frames.shape[2:]) ** 0.5
+    # In a stack of pairs, y[i] is frame i + 1.
+    names = frames.numbers - (frames.numbers >= len(frames.sources[0])) * (
+        len(frames.sources[0]) - 1
+    )
+    for span in (span for span in recording.runs if span.stop - span.start > 2):
+        steps = profile.steps[span.start : span.stop - 1]
+        run = Run(frames.take(span), steps, profile.spans[span], resolution)
+        run.take_out_bad_frames(times[span])
+        notes = {frame: SENTENCES[cause] for frame, cause in run.causes.items()}
+        gaps = {} if snapshots.has_times else run.gaps()
+        for frame, (length, is_sure) in gaps.items():
+            notes[frame] = _gap_sentence(length, is_sure)
+        for frame, cause in run.causes.items():
+            kept[span.start + frame] = False
+            # The copy may have been put in, or may have taken the place of a frame.
+            if cause == "repeated" and not snapshots.has_times and frame + 1 < len(times[span]):
+                gaps[frame + 1] = 0, False
+        for frame, (length, is_sure) in gaps.items():
+            times[span][frame:] += (round(length) - 1) * snapshots.dt
+            follows[span.start + frame] = is_sure
+        omissions.frames += [f"Frame {names[span][i]}{movie} {notes[i]}" for i in sorted(notes)]
+    runs = np.cumsum(~follows)[kept]
+    follows = np.diff(runs, prepend=0) == 0
+    is_alone = ~follows & ~np.append(follows[1:], False)
+    kept[np.flatnonzero(kept)[is_alone]] = False
+    if not kept.any():
+        raise ValueError(f"No two good frames follow one another. {' '.join(omissions.frames)}")
+    return Recording(frames.take(kept), times[kept], follows[~is_alone]), kept
+
+
+def _gap_sentence(length: float, is_sure: bool) -> str:
+    if is_sure:
+        return (
+            f"comes {round(length)} intervals after the frame before it, so frames were dropped "
+            "there. The fit allows for that."
+        )
+    guess = "Frames may have been dropped there" if length > 1 else "It may be a repeated frame"
+    return (
+        f"is {length:.2g} times as far from the frame before it as is usual. {guess}, so that "
+        "interval was left out."
+    )
+
+
+def _without_clipped(
+    recording: Recording, spans: np.ndarray, piles: np.ndarray, omissions: Omissions
+) -> Recording:
+    span = np.array([np.fmin.reduce(spans[:, 0]), np.fmax.reduce(spans[:, 1])])
+    counts = np.sum(piles * (spans == span), axis=0)
+    limits = np.full(span.shape, [[-np.inf], [np.inf]])
+    for side, s in np.argwhere(counts >= MIN_PILE):
+        if is_clipped(recording, s, span[side, s], span[1, s] - span[0, s]):
+            limits[side, s] = span[side, s]
+            omissions.values["clipped at the sensor's limit"] += int(counts[side, s])
+    if np.isinf(limits).all():
+        return recording
+    return replace(recording, frames=replace(recording.frames, limits=limits))
