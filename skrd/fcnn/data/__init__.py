@@ -10,6 +10,7 @@ from ._reading import Reader, check_values, read_snapshots
 from ._screen import Omissions, screen
 from ._series import Series
 from ._snapshots import Snapshots
+from ._times import is_interval
 
 __all__ = [
     "Labels",
@@ -24,6 +25,7 @@ __all__ = [
     "fill_fields",
     "fill_gaps",
     "in_large_holes",
+    "is_interval",
     "read_snapshots",
     "screen",
     "survey",

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._times import as_times
+from ._times import as_times, is_interval
 
 TIME_NAMES = ("time", "t", "times", "frame", "frames")
 SPECIES_NAMES = ("species", "channel", "c", "component", "variable", "field")
@@ -22,6 +22,8 @@ class Labels(NamedTuple):
 
     def orient(self, array: Any) -> Any:
         """Return a view of an array, whose last axes are the user's grid, in the law's order."""
+        if not self.order:
+            return array
         lead = array.ndim - len(self.order)
         array = array.transpose(*range(lead), *(lead + axis for axis in self.order))
         return self._flip(array)
@@ -29,7 +31,9 @@ class Labels(NamedTuple):
     def restore(self, array: np.ndarray) -> np.ndarray:
         """Undo `orient`."""
         lead = array.ndim - len(self.order)
-        return self._flip(array).transpose(*range(lead), *(lead + np.argsort(self.order)))
+        return self._flip(array).transpose(
+            *range(lead), *(lead + np.argsort(self.order).astype(int))
+        )
 
     def _flip(self, array: Any) -> Any:
         steps = (-1 if axis in self.falling else 1 for axis in range(len(self.order)))
@@ -77,6 +81,24 @@ def read_labelled(movie: Any) -> tuple[Any, Any, int, Labels]:
     labels = labels_of(movie, tuple(sorted(space, key=str.lower) if lettered else space))
     times = movie[time].values if is_timed else None
     return movie.data, times, movie.sizes[species] if species else 1, labels
+
+
+def grid_last(data: Any, names: tuple[str, ...]) -> Any:
+    """Move any species dimension, and then those of the grid, to the end."""
+    species = _named(data, SPECIES_NAMES)
+    return data.transpose(..., *[species] * bool(species), *(d for d in data.dims if d in names))
+
+
+def refuse_uneven_coordinate(X: Any, y: Any) -> None:
+    """Refuse pairs, which are read by position, if their labels show that `dt` cannot be one."""
+    time = time_dimension(X)
+    if time and time == time_dimension(y) and X.shape == y.shape and time in X.coords:
+        intervals = np.abs(np.diff(as_times(np.c_[X[time].values, y[time].values])))
+        if intervals.size and not is_interval(intervals, intervals.flat[0]).all():
+            raise ValueError(
+                f"The coordinate {time!r} shows uneven intervals from X to y. Pass the whole movie "
+                "without y, so that its coordinates are read, or pass times."
+            )
 
 
 def labels_of(data: Any, names: tuple[str, ...]) -> Labels:

@@ -1,5 +1,6 @@
 """From what the user passes to `Snapshots`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,21 +8,24 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
 from ..._torch import as_array
-from ..._validation import check_integer, check_option, check_shape, check_spacing
+from ..._validation import check_integer, check_option, check_real, check_shape, check_spacing
+from ...pde import check_mask
 from ._frames import Frames, spans_of
 from ._labelled import (
     EVEN_SPACING,
     Labels,
+    grid_last,
     is_labelled,
     labels_of,
     read_labelled,
+    refuse_uneven_coordinate,
     split_movies,
     time_dimension,
 )
 from ._layout import Layout, detect_layout
 from ._mistakes import refuse_colours, refuse_time_last
 from ._snapshots import Recording, Snapshots, Stack
-from ._times import as_interval, is_interval, movie_times, pair_times
+from ._times import is_interval, movie_times, pair_times
 
 
 @dataclass
@@ -45,7 +49,7 @@ class Reader:
         self.n_species = check_integer(self.n_species, "n_species")
         self.nan_policy = check_option(self.nan_policy, "nan_policy", ("raise", "omit"))
         if self.dt is not None:
-            self.dt = as_interval(self.dt)
+            self.dt = check_real(self.dt, "dt")
         if self.ndim is not None:
             self.ndim = check_integer(self.ndim, "ndim", maximum=3)
         if self.grid_shape is not None:
@@ -60,15 +64,36 @@ class Reader:
         check_values(snapshots.span, has_nan, "X" if y is None else "X or y", self.nan_policy)
         return snapshots
 
-    def on_grid(self, data: Any, name: str) -> np.ndarray:
-        """Return an array that has the grid on its last axes, with those in the law's order."""
-        array, labels = as_array(data, name), self.labels
-        if labels.names and is_labelled(data) and set(data.dims) == set(labels.names):
+    def arrange(self, data: Any, name: str) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
+        """Return fields with their last axes in the law's order, and a function that undoes that.
+
+        After a fit on an xarray movie, xarray is read by name, and a plain array is taken to lie
+        as that movie did. The function takes arrays with further axes in front.
+        """
+        labels, order = self.labels, np.zeros(0, int)
+        if labels.names and is_labelled(data) and set(labels.names) <= set(data.dims):
             labels = labels_of(data, labels.names)
-        return labels.orient(array) if array.ndim >= len(labels.order) else array
+            check_spacings_agree(labels, self.labels, self.dx)
+            dims, data = data.dims, grid_last(data, labels.names)
+            order = np.array([data.dims.index(dim) for dim in dims])
+        array = as_lazy(data, name)
+        if array.ndim < len(labels.order):
+            labels = Labels()
+
+        def undo(result: np.ndarray) -> np.ndarray:
+            lead = result.ndim - len(order)
+            return labels.restore(result).transpose(*range(lead), *(lead + order))
+
+        return labels.orient(array), undo
+
+    def on_grid(self, data: Any, name: str) -> np.ndarray:
+        """Return a mask or a constant, with its axes in the law's order."""
+        return np.asarray(self.arrange(data, name)[0])
 
     def _read_pairs(self, X: Any, y: Any, times: Any) -> Snapshots:
-        before, after = as_lazy(X, "X"), as_lazy(y, "y")
+        if times is None:
+            refuse_uneven_coordinate(X, y)
+        before, after = self.arrange(X, "X")[0], self.arrange(y, "y")[0]
         if before.size == 0:
             check_array(before, allow_nd=True)  # scikit-learn's own words for this
         if after.shape == (*before.shape[:1], 1) != before.shape and self.n_species == 1:
@@ -76,8 +101,6 @@ class Reader:
         if self.layout is None:
             self.layout = detect_layout(before, after, self.ndim, self.grid_shape, self.n_species)
         before, after = self.layout.read_pairs(before, after)
-        if self.labels.names:
-            before, after = self.labels.orient(before), self.labels.orient(after)
         if self.layout.kind == "patches" and self.mask is not None:
             raise ValueError("Patches lie nowhere on the grid, so mask cannot apply. Pass fields.")
         mask = self._mask(before.shape[2:])
@@ -168,14 +191,7 @@ class Reader:
             return None
         if isinstance(self.mask, str):
             raise ValueError(f"mask must be an array of booleans; got {self.mask!r}.")
-        mask = self.on_grid(self.mask, "mask")
-        if mask.shape != grid:
-            raise ValueError(f"Expected a mask of the grid's shape, {grid}; got {mask.shape}.")
-        if mask.dtype != bool and not np.isin(mask, (0, mask.max())).all():
-            raise ValueError("mask must be True inside the domain and False outside it.")
-        if not mask.any():
-            raise ValueError("mask is empty. It must be True for the cells inside the domain.")
-        return mask.astype(bool)
+        return check_mask(self.on_grid(self.mask, "mask"), grid)
 
     def _snapshots(
         self, parts: list[Any], intervals: np.ndarray, mask: Any, dtypes: Any, has_times: bool

@@ -1,5 +1,6 @@
 """All the data of one fit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -112,6 +113,25 @@ class Snapshots:
         for pairs, result in zip(stacks, self._surveys, strict=True):
             pairs.survey = result
         return [pairs for pairs in stacks if len(pairs.before)]
+
+    def hops(self, n_steps: int = 1) -> Iterator[tuple[Any, Any, np.ndarray]]:
+        """Yield frames, those `n_steps` later, and the times ``(n, 2)`` of both.
+
+        Single steps come in the order in which they were given.
+        """
+        for part in self.parts:
+            if isinstance(part, Stack) and n_steps == 1:
+                pairs = part.pairs(self.dt)
+                yield pairs.before, pairs.after, np.broadcast_to(part.times, (len(part.before), 2))
+            elif not self.is_patches:
+                frames, times, runs = (
+                    part.recording.frames,
+                    part.recording.times,
+                    part.recording.runs,
+                )
+                first = np.concatenate([np.arange(run.start, run.stop - n_steps) for run in runs])
+                if len(last := first + n_steps):
+                    yield frames.take(first), frames.take(last), np.c_[times[first], times[last]]
 
     @cached_property
     def span(self) -> np.ndarray:

@@ -1,42 +1,23 @@
 """Times in any of the types that users hold them in, as seconds or as plain numbers."""
 
-from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
 
-from ..._torch import unwrap
-from ..._validation import check_real
+from ..._validation import as_seconds
 
 SAME_INTERVAL = 1e-4  # relative; above the rounding of float32 times, below any effect on a law
 
 
 def as_times(times: Any, name: str = "times") -> np.ndarray:
     """Return floats. Durations become seconds, and dates the seconds since the earliest."""
-    array = np.asarray(unwrap(times))
-    first = array.flat[0] if array.size else None
-    if isinstance(first, datetime | timedelta):
-        zero = array.min() if isinstance(first, datetime) else timedelta()
-        array = np.reshape(
-            [(time - zero) / timedelta(seconds=1) for time in array.flat], array.shape
-        )
-    if array.dtype.kind == "M" and array.size:
-        array = array.astype("M8[s]") if _is_calendar(array) else array
-        array = array - array.min()
-    if array.dtype.kind == "m" and not _is_calendar(array):
-        array = array / np.timedelta64(1, "s")
-    if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
-        raise ValueError(
-            f"{name} must hold finite numbers, dates, or durations of a fixed length; got "
-            f"{np.array2string(array, threshold=6)} of type {array.dtype}."
-        )
-    return array.astype(float)
-
-
-def as_interval(dt: Any) -> float:
-    """Return `dt`, a number or a duration, as a positive float."""
-    is_duration = isinstance(dt, timedelta) or getattr(getattr(dt, "dtype", 0), "kind", 0) == "m"
-    return check_real(as_times(dt, "dt") if is_duration else dt, "dt")
+    try:
+        array = as_seconds(times, name)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, dates or durations. {error}") from error
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite; got {np.array2string(array, threshold=6)}.")
+    return array
 
 
 def movie_times(times: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -79,8 +60,3 @@ def check_rising(times: np.ndarray) -> np.ndarray:
 def is_interval(intervals: np.ndarray, dt: float) -> np.ndarray:
     """Mark the intervals that are `dt`, up to the rounding of the times."""
     return np.abs(intervals - dt) <= SAME_INTERVAL * dt
-
-
-def _is_calendar(array: np.ndarray) -> bool:
-    """Whether the unit is one with no fixed number of seconds."""
-    return np.datetime_data(array.dtype)[0] in ("Y", "M", "generic")
