@@ -1,7 +1,7 @@
 """The FCNN paper's initial conditions, and snapshot pairs simulated from them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .._validation import (
     check_seed,
     check_shape,
 )
-from ..pde import Equation, simulate
+from ..pde import MAX_SUBSTEPS, Equation, Grid, simulate, stable_substeps
 
 INITIAL_CONDITIONS = ("random", "circle", "star", "circles", "torus", "maze")
 
@@ -85,8 +85,8 @@ def make_snapshots(
     initial_condition: str = "random",
     dx: float | Sequence[float] = 0.01,
     dt: float = 0.1 / 101**2,
-    boundary: str | Sequence[str] = "neumann",
-    substeps: int | str = "auto",
+    boundary: str | Sequence[str] | Mapping[str, str] = "neumann",
+    substeps: int | str | None = None,
     noise: float = 0.0,
     random_state: int | np.random.RandomState | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -102,8 +102,11 @@ def make_snapshots(
         Cells along each axis.
     initial_condition : str, default="random"
         A `kind` of `make_initial_condition`.
-    dx, dt, boundary, substeps
+    dx, dt, boundary
         As in `simulate`.
+    substeps : int or "auto", optional
+        As in `simulate`. By default a reaction-diffusion law takes the fewest Euler steps that are
+        stable and resolve the reaction, which in the paper's set-up is one. Others take "auto".
     noise : float, default=0.0
         The standard deviation of Gaussian noise on the later snapshot.
     random_state : int or RandomState, optional
@@ -122,5 +125,10 @@ def make_snapshots(
     u0 = np.empty((*leading, *shape))
     for index in np.ndindex(*leading):
         u0[index] = make_initial_condition(initial_condition, shape, random_state=rng)
+    if substeps is None:
+        fields = u0.reshape(-1, law.n_species, *shape)
+        grid, dt = Grid(shape, dx, boundary), check_real(dt, "dt")
+        needed = stable_substeps(law, grid, dt, fields)
+        substeps = needed if needed and needed <= MAX_SUBSTEPS else "auto"
     u1 = simulate(law, u0, dx=dx, dt=dt, boundary=boundary, substeps=substeps, ndim=len(shape))
     return u0, (u1 + rng.normal(0, noise, u1.shape) if noise else u1)

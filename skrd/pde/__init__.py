@@ -1,5 +1,6 @@
-"""Reaction-diffusion laws and the stepper that runs them. Knows nothing of scikit-learn."""
+"""Laws, their terms, and the solvers that run them. Knows nothing of scikit-learn."""
 
+from ._advance import advance
 from ._boundary import (
     BOUNDARIES,
     allows_spectral,
@@ -8,12 +9,12 @@ from ._boundary import (
     boundary_sides,
 )
 from ._equation import Equation
+from ._forecast import MAX_SUBSTEPS, check_times, forecast_fields, squeeze_frames
 from ._grid import Grid, check_mask
-from ._simulate import as_fields, forecast, simulate
+from ._released import Scheme, check_boundary, forecast, run
+from ._simulate import as_fields, simulate
+from ._stability import stable_substeps, stiffness
 from ._template import Template
-from .engine._flat_grid import check_boundary
-from .engine._rollout import run
-from .engine._scheme import MAX_SUBSTEPS, Scheme, stiffness
 from .terms import Term, candidates
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Scheme",
     "Template",
     "Term",
+    "advance",
     "allows_spectral",
     "as_fields",
     "bind_boundary",
@@ -32,8 +34,12 @@ __all__ = [
     "candidates",
     "check_boundary",
     "check_mask",
+    "check_times",
     "forecast",
+    "forecast_fields",
     "run",
     "simulate",
+    "squeeze_frames",
+    "stable_substeps",
     "stiffness",
 ]

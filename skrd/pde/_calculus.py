@@ -186,7 +186,7 @@ class Calculus(Pointwise):
             if (wall := self._walls[axis, end]).governs(node):
                 # A straight line through the value on the wall.
                 return self.call(torch.lerp, ghost, self.tensor(wall.value(node)), self.tensor(2.0))
-        return self.call(torch.neg, ghost) if side != "periodic" and _is_odd(node, axis) else ghost
+        return self.call(torch.neg, ghost) if side != "periodic" and is_odd(node, axis) else ghost
 
     def _mirror(self, cells: torch.Tensor, axis: int, end: int) -> torch.Tensor:
         sources = {"reflect": (1, -2), "periodic": (-1, 0)}.get(self.grid.sides[axis][end], (0, -1))
@@ -200,7 +200,7 @@ class Calculus(Pointwise):
             skip = int(side == "reflect")
             places = torch.arange(n - 1 - skip, skip - 1, -1, device=cells.device)
             image = call(torch.index_select, cells, dim, places)
-            image = call(torch.neg, image) if _is_odd(node, axis) else image
+            image = call(torch.neg, image) if is_odd(node, axis) else image
             cells = call(torch.cat, [cells, image], dim=dim)
         period = cells.shape[dim]
         k = 2 * math.pi * torch.fft.rfftfreq(period, self.grid.dx[axis], dtype=cells.dtype)
@@ -215,11 +215,11 @@ def _ends(values: torch.Tensor, axis: int) -> tuple[torch.Tensor, torch.Tensor]:
     return values.narrow(axis + 1, 0, n), values.narrow(axis + 1, 1, n)
 
 
-def _is_odd(node: Node, axis: int) -> bool:
+def is_odd(node: Node, axis: int) -> bool:
     """Whether `node` changes its sign in a mirror across `axis`, given that species do not."""
     if "derivative" not in node.ops:
         return False
-    odd = [_is_odd(arg, axis) for arg in node.args]
+    odd = [is_odd(arg, axis) for arg in node.args]
     if node.op == "add":
         return all(odd)
     if node.op == "pow":

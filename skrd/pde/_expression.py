@@ -183,6 +183,13 @@ def flux(coefficient: Node, operand: Node, axis: int | None = None) -> Node:
     return Node("flux", (coefficient, operand), axis)
 
 
+def split_number(node: Node) -> tuple[Node, Node]:
+    """Return the number that a product starts with, and the rest."""
+    if node.op == "mul" and node.args[0].op == "number":
+        return node.args[0], multiply(*node.args[1:])
+    return ONE, node
+
+
 def as_flux(node: Node) -> tuple[Node, Node, int | None] | None:
     """Return the arguments with which `flux` gives `node`, if there are any."""
     if node.op == "flux":

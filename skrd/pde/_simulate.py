@@ -1,18 +1,20 @@
-"""The finite-difference solver for a known equation."""
+"""The solver for a known equation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from .._compile import COMPILE_OPTIONS
-from .._torch import as_array, resolve_device
-from .._validation import check_integer, check_option, check_real, check_spacing, is_keyword
+from .._torch import CPU, as_array, default_modes, to_tensor
+from .._validation import check_integer
+from ._advance import filled
 from ._equation import Equation
-from .engine._flat_grid import MIN_WIDTH, check_boundary
-from .engine._rollout import run
-from .engine._scheme import MAX_SUBSTEPS, Scheme, safe_substeps
+from ._forecast import forecast_fields, squeeze_frames
+from ._grid import MIN_WIDTH, Grid
+from ._posedness import check_law
+from .integrators._control import RTOL
 
 
 def simulate(
@@ -22,15 +24,19 @@ def simulate(
     *,
     dx: float | Sequence[float] = 1.0,
     dt: float = 1.0,
-    boundary: str | Sequence[str] = "neumann",
+    times: ArrayLike | None = None,
+    boundary: str | Sequence[str] | Mapping[str, str] = "neumann",
+    mask: ArrayLike | None = None,
     substeps: int | str = "auto",
+    rtol: float = RTOL,
+    space_order: int | str = 2,
     save_every: int | None = None,
     ndim: int | None = None,
     device: str | torch.device | None = None,
     compile: bool | str = "auto",
     verbose: bool = False,
 ) -> np.ndarray:
-    """Solve a reaction-diffusion equation by explicit finite differences.
+    """Solve an equation on a grid, from `u0` at time 0.
 
     Parameters
     ----------
@@ -42,52 +48,83 @@ def simulate(
         How many intervals of length `dt` to advance.
     dx : float or sequence of float, default=1.0
         The cell size, or one for each axis.
-    dt : float, default=1.0
-        The length of an interval.
-    boundary : {"neumann", "reflect", "periodic", "dirichlet"} or sequence, default="neumann"
-        The boundary condition, or one for each axis.
+    dt : float or timedelta, default=1.0
+        The length of an interval. A duration is read in seconds.
+    times : array-like of shape (n_frames,), optional
+        Return a movie with frames at these rising times, in place of `n_steps`, `dt` and
+        `save_every`. Durations are read in seconds, and dates count from the first.
+    boundary : str, sequence or dict, default="neumann"
+        One condition, one for each axis, or a dict with keys such as "x", "x-" and "x+", in which
+        sides that are left out have no flux. A condition is "neumann", "reflect", "periodic",
+        "dirichlet", or holds on the wall half a cell out: "u = 2", "u_n = -3 (u - 20)" or
+        "u = sin(t); v_n = 0", where ``u_n`` is the outward derivative.
+    mask : array-like of bool of shape grid, optional
+        True inside the domain. Its walls have no flux, and cells outside come back as NaN.
     substeps : int or "auto", default="auto"
-        Euler steps in each interval. "auto" takes the fewest that are stable and that resolve
-        the reaction at the values in `u0`. The error in time falls as ``1 / substeps``.
+        "auto" solves in continuous time, under error control. An integer is that many Euler steps
+        in each interval, as in the FCNN paper, with an error that falls as ``1 / substeps``.
+    rtol : float, default=1e-5
+        The error that "auto" allows in one step, as a share of each species' range of values.
+    space_order : {2, "spectral"}, default=2
+        Central differences, or Fourier series on periodic and no-flux axes.
     save_every : int, optional
         Return a movie: `u0`, every `save_every`-th step, and the last step.
     ndim : int, optional
-        Space dimensions. By default, the length of `dx` or `boundary` if either is a sequence,
-        1 if `u0` has only one grid axis, and else 2.
+        Space dimensions. By default those of `dx`, `boundary`, `mask` or the law's arrays; else 1
+        if `u0` has only one grid axis, 3 if z is named, and otherwise 2.
     device : str or torch.device, optional
         By default CUDA when present, and else the CPU.
     compile : bool or "auto", default="auto"
-        Whether to compile the step. "auto" does so when the job repays it.
+        Whether to compile a reaction-diffusion step. "auto" does so when the job repays it.
     verbose : bool, default=False
         Show a progress bar.
 
     Returns
     -------
     u : ndarray
-        The final state, shaped like `u0`. With `save_every` there is also a time axis: first
-        for one field, and second for a batch.
+        The final state, shaped like `u0`. With `save_every` or `times` there is also a time axis:
+        first for one field, and second for a batch.
 
     Examples
     --------
     >>> from skrd import simulate
-    >>> simulate("u_t = 0.25 Δu", [0.0, 0.0, 1.0, 0.0, 0.0])
+    >>> simulate("u_t = 0.25 Δu", [0.0, 0.0, 1.0, 0.0, 0.0]).round(3)
+    array([0.021, 0.157, 0.645, 0.157, 0.021])
+    >>> simulate("u_t = 0.25 Δu", [0.0, 0.0, 1.0, 0.0, 0.0], substeps=1)
     array([0.  , 0.25, 0.5 , 0.25, 0.  ])
     """
     law = equation if isinstance(equation, Equation) else Equation(equation)
     array = as_array(u0, "u0")
     if ndim is None:
-        lengths = [len(np.atleast_1d(value)) for value in (dx, boundary) if np.ndim(value)]
-        ndim = lengths[0] if lengths else 1 if array.ndim - (law.n_species > 1) == 1 else 2
-    ndim = check_integer(ndim, "ndim", maximum=3)
-    fields, is_batch = as_fields(array, law.n_species, ndim, "u0")
-    if not np.isfinite(fields).all():
-        raise ValueError("u0 holds NaN or infinity. Fill those cells, for example with 0.")
-    spacing, dt = check_spacing(dx, ndim), check_real(dt, "dt")
-    if is_keyword(substeps):
-        substeps = safe_substeps(law, spacing, dt, _likely_states(fields))
-    substeps = check_integer(substeps, "substeps", maximum=MAX_SUBSTEPS)
-    scheme = Scheme.discretize(law, spacing, dt, check_boundary(boundary, ndim), substeps)
-    return forecast(scheme, fields, is_batch, n_steps, save_every, device, compile, verbose)
+        ndim = _likely_ndim(law, array, dx, boundary, mask)
+    fields, is_batch = as_fields(array, law.n_species, check_integer(ndim, "ndim", maximum=3), "u0")
+    if times is not None and (n_steps, dt, save_every) != (1, 1.0, None):
+        raise ValueError("times takes the place of n_steps, dt and save_every. Pass one or other.")
+    grid = Grid(fields.shape[2:], dx, boundary, mask, space_order)
+    if not np.isfinite(fields if grid.mask is None else fields[..., grid.mask]).all():
+        raise ValueError(
+            "u0 holds NaN or infinity. Fill those cells, for example with 0, or mask them."
+        )
+    with default_modes(), torch.inference_mode():
+        check_law(law, grid, filled(to_tensor(fields[:1], float, CPU), grid))
+    frames = forecast_fields(
+        fields,
+        law,
+        dx=dx,
+        dt=dt,
+        n_steps=n_steps,
+        times=times,
+        boundary=boundary,
+        mask=mask,
+        substeps=substeps,
+        rtol=rtol,
+        space_order=space_order,
+        save_every=save_every,
+        device=device,
+        compile=compile,
+        verbose=verbose,
+    )
+    return squeeze_frames(frames, is_batch, save_every is not None or times is not None)
 
 
 def as_fields(array: np.ndarray, n_species: int, ndim: int, name: str) -> tuple[np.ndarray, bool]:
@@ -114,33 +151,12 @@ def as_fields(array: np.ndarray, n_species: int, ndim: int, name: str) -> tuple[
     return (fields if n_species > 1 else fields[:, None]), is_batch
 
 
-def forecast(
-    scheme: Scheme,
-    fields: np.ndarray,
-    is_batch: bool,
-    n_steps: int,
-    save_every: int | None,
-    device: str | torch.device | None,
-    compile: bool | str,
-    verbose: bool,
-) -> np.ndarray:
-    """Run a scheme on the result of `as_fields`, and drop the axes that the user did not give."""
-    frames = run(
-        scheme,
-        fields,
-        check_integer(n_steps, "n_steps", minimum=0),
-        None if save_every is None else check_integer(save_every, "save_every"),
-        resolve_device(device),
-        check_option(compile, "compile", COMPILE_OPTIONS),
-        verbose,
+def _likely_ndim(law: Equation, array: np.ndarray, dx: Any, boundary: Any, mask: Any) -> int:
+    lengths = [len(value) for value in (dx, boundary) if np.ndim(value)]
+    if fixed := next(iter(lengths), 0) or np.ndim(mask) or law._ndim:
+        return fixed
+    sides = list(boundary) if isinstance(boundary, Mapping) else []
+    has_z = any(str(side).startswith("z") for side in sides) or any(
+        term.expression.n_axes == 3 for *_, term in law.terms
     )
-    unwanted = [not is_batch, save_every is None, scheme.law.n_species == 1]
-    return frames.squeeze(tuple(np.flatnonzero(unwanted)))
-
-
-def _likely_states(fields: np.ndarray) -> np.ndarray:
-    """Return states from the box that the initial values span, (n_species, n)."""
-    axes = (0, *range(2, fields.ndim))
-    low, high = fields.min(axes).astype(float), fields.max(axes).astype(float)
-    spread = np.random.default_rng(0).random((len(low), 64))
-    return low[:, None] + (high - low)[:, None] * np.c_[spread, spread.round()]
+    return 1 if array.ndim - (law.n_species > 1) == 1 else 3 if has_z else 2

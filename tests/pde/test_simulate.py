@@ -149,12 +149,12 @@ def test_interleaved_fields_evolve_as_each_would_alone(boundary, grid, monkeypat
 
 def test_memory_does_not_grow_with_the_steps():
     peaks = []
-    for n_steps in (10, 10, 5000):
+    for n_steps in (10, 5000, 10, 5000):
         tracemalloc.start()
         simulate(LAW, rough(20, 20), n_steps, compile=False)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.5 * peaks[1]
+    assert peaks[3] < 1.5 * peaks[2]
 
 
 def test_automatic_substeps_are_stable():
@@ -178,7 +178,7 @@ def test_a_blow_up_names_the_first_step_that_is_not_finite():
         ({"n_steps": -1}, "n_steps"),
         ({"n_steps": 2.5}, "n_steps"),
         ({"dx": (1, 1), "ndim": 1}, "one per axis"),
-        ({"dx": 1e-9}, "sub-steps"),
+        ({"dx": 1e-9, "boundary": "dirichlet"}, "sub-steps"),
         ({"dt": np.nan}, "dt"),
         ({"boundary": "open"}, "boundary"),
         ({"device": "abacus"}, "device"),

@@ -8,26 +8,16 @@ a group, its lanes, are interleaved cell by cell; usually there is just one.
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from ..._validation import check_option, per_axis
-
-BOUNDARIES = ("neumann", "reflect", "periodic", "dirichlet")
-MIN_WIDTH = 3
 BLOCK = 16  # the loop's start and length are multiples of this, to suit any vector width
 SMALL_FACE = 256  # cells
 
 # The cells that the lower and the upper ghost copy.
 GHOST_SOURCES = {"neumann": (0, -1), "reflect": (1, -2), "periodic": (-1, 0)}
-
-
-def check_boundary(boundary: Any, ndim: int, *extra: str) -> tuple[str, ...]:
-    """Return the boundary condition of each axis."""
-    names = per_axis(boundary, "boundary", ndim)
-    return tuple(check_option(name, "boundary", (*extra, *BOUNDARIES)) for name in names)
 
 
 class Region(NamedTuple):

@@ -19,6 +19,7 @@ from typing import Any
 import torch
 
 from ..._compile import Kernel, get_kernel, is_built, kernel_name, start_up_seconds
+from .._pointwise import Pointwise
 from ._flat_grid import BLOCK, FlatGrid, flat_grid
 from ._step import Cell, Result, Step, Weight, torch_function
 
@@ -38,7 +39,7 @@ class FusedSteps:
         n_pairs = MAX_OPERATIONS_PER_CALL // (2 * len(step.operations))
         self._n_fused = min(max(2 * n_pairs, 2), most)
         details = step.operations, step.outputs, ndim, self._n_fused, buffers.dtype, buffers.device
-        self.name = kernel_name([_kernel_function, Step], *details, self._threaded)
+        self.name = kernel_name([_kernel_function, Step, Pointwise], *details, self._threaded)
 
     def is_built(self) -> bool:
         return is_built(self.name)

@@ -4,13 +4,16 @@ The list depends only on which terms a scheme has. Eager mode replays it in plac
 buffers, and the compiler fuses it into one loop that serves any coefficients and any grid.
 """
 
+import operator
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import partial, reduce
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
 
+from .._expression import Node
+from .._pointwise import function, power
 from ._scheme import Scheme
 
 
@@ -33,7 +36,7 @@ class Result(NamedTuple):
 class Operation(NamedTuple):
     """A call of a function that `torch_function` knows."""
 
-    function: Any
+    function: str
     operands: tuple[Any, ...]
 
 
@@ -45,11 +48,13 @@ class Step:
         self.weights: list[float] = []
         self._squares: dict[Cell, Result] = {}
         self._scheme = scheme
-        self.outputs = [self._new_value(s) for s in range(scheme.law.n_species)]
+        self._maps = {leaf: Cell(i) for i, leaf in enumerate(scheme.maps, len(scheme.center))}
+        self.outputs = [self._new_value(s) for s in range(len(scheme.center))]
+        self.outputs += [self._fma(cell, 1.0, None) for cell in self._maps.values()]
 
     def _new_value(self, s: int) -> Result:
         scheme = self._scheme
-        cells = [Cell(i) for i in range(scheme.law.n_species)]
+        cells = [Cell(i) for i in range(len(scheme.center))]
         value: Any = cells[s]
         # Axes with equal diffusion share one multiplication.
         rows = scheme.diffusion[s].tolist()
@@ -59,17 +64,32 @@ class Step:
                 value = self._add_nonlinear_diffusion(row, cells[s], neighbours, value)
             elif row[0]:
                 value = self._call("diffuse", cells[s], self._weight(row[0]), value, *neighbours)
-        terms = zip(scheme.law.powers.tolist(), scheme.coef[s].tolist(), strict=True)
+        terms = zip(scheme.powers.tolist(), scheme.coef[s].tolist(), strict=True)
         value = self._add_polynomial([term for term in terms if term[1]], cells, value)
         for index, weight, expression in scheme.other_terms:
             if index == s:
-                shifted = [
-                    self._fma(cell, None, self._weight(center)) if center else cell
-                    for cell, center in zip(cells, scheme.law.center, strict=True)
-                ]
-                term = self._call((scheme.law.species, expression), *shifted)
-                value = self._fma(term, self._weight(weight), value)
+                value = self._fma(self._evaluate(expression), self._weight(weight), value)
         return value if isinstance(value, Result) else self._fma(value, 1.0, None)
+
+    def _evaluate(self, node: Node) -> Any:
+        """Return a pointwise expression. Its numbers are weights, so that they need no kernel."""
+        if node.op == "number":
+            return self._weight(node.label)
+        if node.op == "species":
+            cell, center = Cell(node.label[0]), self._scheme.center[node.label[0]]
+            return self._fma(cell, None, self._weight(center)) if center else cell
+        if node in self._maps:
+            return self._maps[node]
+        exponent = node.args[-1]
+        if node.op == "pow" and exponent.op == "number" and exponent.label.is_integer():
+            return self._call("power", self._evaluate(node.args[0]), exponent.label)
+        operands = [self._evaluate(arg) for arg in node.args]
+        if node.op in ("div", "pow", "call"):
+            return self._call({"div": "divide", "pow": "power"}.get(node.op, node.label), *operands)
+        value, *others = sorted(operands, key=lambda operand: isinstance(operand, Weight))
+        for other in others:
+            value = self._fma(value, *((None, other) if node.op == "add" else (other, None)))
+        return value
 
     def _add_nonlinear_diffusion(
         self, diffusivity: list[float], cell: Cell, neighbours: list[Cell], value: Any
@@ -100,10 +120,10 @@ class Step:
         if order == [0]:
             return self._add_polynomial(groups[0], rest, total)
         value = self._add_polynomial(groups[order[0]], rest, None)
-        for power, lower in zip(order, [*order[1:], 0], strict=True):
-            if power:
+        for high, lower in zip(order, [*order[1:], 0], strict=True):
+            if high:
                 addend = self._add_polynomial(groups.get(lower, []), rest, None if lower else total)
-                gap = power - lower
+                gap = high - lower
                 if gap == 2 and isinstance(value, Weight) and addend is not None:
                     value = self._fma(cell, cell, addend, scale=value)
                     continue
@@ -125,22 +145,14 @@ class Step:
     def _fma(self, a: Any, b: Any, c: Any, scale: Weight | None = None) -> Result:
         return self._call("fma", a, b, c, scale)
 
-    def _call(self, function: Any, *operands: Any) -> Result:
-        self.operations.append(Operation(function, operands))
+    def _call(self, name: str, *operands: Any) -> Result:
+        self.operations.append(Operation(name, operands))
         return Result(len(self.operations) - 1)
 
 
-@lru_cache
-def torch_function(function: Any) -> Callable[..., torch.Tensor]:
+def torch_function(name: str) -> Callable[..., torch.Tensor]:
     """Return what an operation's `function` does to tensors."""
-    if isinstance(function, str):
-        return _FUNCTIONS[function]
-    from sympy import lambdify
-
-    names = ["sin", "cos", "tan", "exp", "log", "sqrt", "tanh", "sinh", "cosh"]
-    species, expression = function
-    functions = {name: getattr(torch, name) for name in names}
-    return lambdify(species, expression.evalf(17), [functions, "math"])
+    return _FUNCTIONS.get(name) or partial(function, name)
 
 
 def _multiply_add(a: torch.Tensor, b: Any, c: Any, scale: Any) -> torch.Tensor:
@@ -161,8 +173,14 @@ def _downhill(flux: torch.Tensor, gap: torch.Tensor) -> torch.Tensor:
     return torch.where(flux * gap < 0, 0, flux)
 
 
+def _power(base: Any, exponent: Any) -> torch.Tensor:
+    return power(base, exponent) if isinstance(base, torch.Tensor) else base**exponent
+
+
 _FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
     "fma": _multiply_add,
     "diffuse": _diffuse,
     "downhill": _downhill,
+    "divide": operator.truediv,
+    "power": _power,
 }

@@ -3,9 +3,9 @@
 import importlib
 import pkgutil
 
-from ._term import Search, Term, candidates
+from ._term import Orders, Search, Term, candidates, pieces
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f".{_module.name}", __name__)
 
-__all__ = ["Search", "Term", "candidates"]
+__all__ = ["Orders", "Search", "Term", "candidates", "pieces"]

@@ -1,0 +1,93 @@
+"""One interval on tensors, with little set-up and no checks: what a fit calls many times."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from ._equation import Equation
+from ._grid import Grid
+from ._posedness import check_linear_part
+from .integrators._control import RTOL, Controller, repeat
+from .integrators._euler import euler_states, is_finite
+from .integrators._system import System
+
+
+def advance(
+    equation: Equation,
+    grid: Grid,
+    state: torch.Tensor,
+    duration: Any,
+    substeps: int | str = "auto",
+    rtol: float = RTOL,
+    start: Any = 0.0,
+    compile: bool | str = False,
+    *,
+    max_evaluations: float | None = None,
+    schedule: list[Any] | None = None,
+) -> torch.Tensor:
+    """Return `state`, ``(n_fields, n_species, *grid)``, a time `duration` after `start`.
+
+    Each of those is a float, or one for each field. Cells outside a mask keep their values.
+    Autograd follows the call if `state` requires it. An empty `schedule` is filled with the steps
+    taken, and a full one is followed without error control, which makes the result smooth in the
+    law. A blow-up, an ill-posed law or more than `max_evaluations` raises `FloatingPointError`.
+    """
+    durations = np.asarray(duration, float)
+    longest = float(durations.max())
+    system = System(
+        equation._parts,
+        equation._scope,
+        grid,
+        start=_per_field(start, state),
+        pace=None if durations.min() == longest else _per_field(durations / longest, state),
+        is_plain=state.requires_grad and torch.is_grad_enabled(),
+        max_evaluations=max_evaluations or math.inf,
+    )
+    return solve(system, state, longest, substeps, rtol, schedule)
+
+
+def solve(
+    system: System,
+    state: torch.Tensor,
+    duration: float,
+    substeps: int | str,
+    rtol: float,
+    schedule: list[Any] | None = None,
+) -> torch.Tensor:
+    """Advance in float64, and return the result in the type of `state`."""
+    if duration == 0:
+        return state.clone()
+    with torch.inference_mode(not system.is_plain):
+        first = filled(state.double(), system.grid)
+        if not isinstance(substeps, str):
+            (last,) = euler_states(system, first, [duration], substeps)
+        elif schedule:
+            if not is_finite(last := repeat(system, first, schedule)):
+                raise FloatingPointError("The solution blew up on the steps of the schedule.")
+        else:
+            check_linear_part(system)
+            controller = Controller(system, first, rtol)
+            controller.steps = []
+            (last,) = controller.states([duration])
+            if schedule is not None:
+                schedule += controller.steps
+    if system.grid.mask is None:
+        return last.to(state.dtype, memory_format=torch.contiguous_format, copy=True)
+    return torch.where(torch.from_numpy(system.grid.mask).to(state.device), last.to(state), state)
+
+
+def filled(state: torch.Tensor, grid: Grid) -> torch.Tensor:
+    """Return `state` with a harmless value outside the mask, where it may hold anything."""
+    if grid.mask is None:
+        return state
+    inside = torch.from_numpy(grid.mask).to(state.device)
+    highest = state.detach()[:, :, inside].amax(2)
+    return torch.where(inside, state, highest.reshape(*highest.shape, *[1] * grid.ndim))
+
+
+def _per_field(values: Any, state: torch.Tensor) -> Any:
+    if np.ndim(values) == 0:
+        return float(values)
+    return torch.as_tensor(values, dtype=torch.float64, device=state.device)

@@ -1,0 +1,1 @@
+"""Ways to advance a law in time: Euler's steps, and two methods under error control."""
