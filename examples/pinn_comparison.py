@@ -125,7 +125,7 @@ def compare(n_updates):
         make_initial_condition("circle"),
         N_STEPS // (N_FRAMES - 1),
     )
-    truth = simulate(heat, circle, N_STEPS, save_every=every, **UNITS)
+    truth = simulate(heat, circle, N_STEPS, substeps=1, save_every=every, **UNITS)
 
     grid_error = relative_l2_error(continuous_solution(circle), truth[-1])
     print(f"Finite differences: error {grid_error:.1e} from the continuous solution")
