@@ -58,6 +58,7 @@ class Estimate:
     alternatives: list[tuple[str, float]] = field(default_factory=list)
     noise: str = ""  # a sentence on its kind and size
     noise_std: np.ndarray = field(default_factory=lambda: np.zeros(1))  # one for each species
+    noise_model: list[dict[str, Any]] = field(default_factory=list)  # the fields of each `Noise`
     verdict: str = ""  # a sentence on the test of fit
     unexplained: float = 0.0  # the share of the squared change that the law leaves
     # `Omissions.to_state()`: {"values": {cause: count}, "frames": [a sentence for each]}.

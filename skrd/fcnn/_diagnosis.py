@@ -1,66 +1,139 @@
-"""How good a fit through sub-steps is: what it leaves, why, and its standard errors."""
+"""Whether a fit can be trusted and, if not, the likely cause in words."""
+
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from ._linearize import Jacobian, Linearization
-from ._noise import Noise, roughness, species_rms
-from ._trial import MAX_WORK, Trial
-from ._windows import Windows
+from ..pde import advance
+from .families import Library, Model
+from .solvers._causes import likely_cause
+from .solvers._conclusion import Result
+from .solvers._selection import Selection
+from .solvers._shooting import MAX_EVALUATIONS
+from .stats._score import TIE
 
-EXACT_SHARE = 1e-18
-NEAR_BLOW_UP = "The law is on the edge of blowing up. Leave out the last snapshots before that."
+POOR_SHARE = 0.3  # of the squared change; a law that leaves more is of no use, even if that is noise
+# Of a coefficient. With a larger standard error, a law that was found may be a tenth off.
+LOOSE = 0.06
+LONG_POLYNOMIAL = 5  # powers of one species; more, or higher ones, only imitate some other function
 
-
-def unexplained_share(trial: Trial, windows: Windows) -> float:
-    """Return the share of the squared change that is left, for the worst species."""
-    change = species_rms(windows(trial.movie.after - trial.movie.before)).flatten()
-    shares = species_rms(windows(trial.residual)).flatten() / change
-    return float(shares.where(change > 1e-9 * torch.tensor(trial.basis.scale), 0).max() ** 2)
-
-
-def complaint(trial: Trial, windows: Windows, linear: Linearization, unexplained: float) -> str:
-    """Name a flaw that is plain even when most of the change is explained."""
-    movie, residual = trial.movie, trial.residual
-    if trial.stiffness[0] > 2.01 * trial.substeps:
-        return f"With substeps={trial.substeps} the scheme is unstable. Use substeps='auto'."
-    if unexplained > 1e-6:  # short of an exact fit, a runaway magnifies the error of the steps
-        try:
-            trial.advance(movie.after)
-        except FloatingPointError:
-            return NEAR_BLOW_UP
-    if unexplained < 1e-3:
-        return ""
-    slopes = torch.gradient(movie.before + movie.after, dim=tuple(range(2, residual.ndim)))
-    design = torch.stack([(windows(slope) / linear.units).flatten() for slope in slopes], 1)
-    left = (windows(residual) / linear.units).reshape(-1, 1)
-    drift = design @ torch.linalg.lstsq(design, left, driver="gelsd").solution
-    if len(left) > 50 and drift.square().sum() > 0.5 * left.square().sum():
-        return "The pattern drifts, and a reaction-diffusion law has no advection."
-    is_smooth = (roughness(movie.after) < species_rms(residual)).all()
-    if unexplained > 0.01 and linear.system.misfit > 0 and is_smooth:
-        return "The snapshots are too smooth for that to be noise, so the law lacks a term."
-    return ""
+Complaint = tuple[str, str]
 
 
-def bootstrap_shifts(
-    trial: Trial,
-    noise: Noise,
-    windows: Windows,
-    jacobian: Jacobian,
-    units: torch.Tensor,
-    directions: np.ndarray,
-) -> np.ndarray:
-    """Return L, where L Lᵀ is the covariance of the coefficients of `directions` under noise."""
-    terms = torch.tensordot(torch.tensor(directions.T.copy()), jacobian.columns, 1) / units
-    work = trial.residual.numel() * (trial.quick().substeps + 2)
-    # The errors of an exact fit are rounding, and only their order of magnitude matters.
-    is_exact = unexplained_share(trial, windows) < EXACT_SHARE
-    n_draws = 4 if is_exact else int(np.clip(MAX_WORK / work, 16, 64))
-    rng = np.random.default_rng(1)
-    draws = torch.stack([windows(noise.draw_residual(rng)) / units for _ in range(n_draws)])
-    design, targets = terms.flatten(1).T, draws.flatten(1).T
-    shifts = torch.linalg.lstsq(design, targets, driver="gelsd").solution
-    # Scale the draws so that a fit to them would leave as much as the fit to the data did.
-    scale = (windows(trial.residual) / units).norm() / (targets - design @ shifts).norm()
-    return (shifts * scale.nan_to_num(0.0, 0.0)).numpy()
+class Verdict(NamedTuple):
+    sentence: str
+    unexplained: float
+    complaints: list[Complaint]
+
+
+def describe(model: Model) -> str:
+    """Return a law with its values, or a user's text as it was written."""
+    if not isinstance(model.family, Library):
+        return model.family.text
+    return f"{model.law:.3g}".replace("\n", "; ") + " + a fixed source" * model.has_source
+
+
+def poor_fit(unexplained: float, cause: str) -> Complaint:
+    return "PoorFitWarning", f"{unexplained:.1%} of the change is left unexplained. {cause}"
+
+
+def step_complaints(selection: Selection, undetermined: list[str], unexplained: float) -> list[Complaint]:
+    complaints = _ties(selection)
+    if undetermined:
+        message = (
+            f"The snapshots leave part of the law undetermined: {'; '.join(undetermined)}. That "
+            "part is set to zero. Add snapshots that vary more in space and in value."
+        )
+        complaints = [("UndeterminedWarning", message)]
+    if selection.is_backwards or unexplained > POOR_SHARE:
+        complaints.append(poor_fit(unexplained, _BACKWARDS if selection.is_backwards else _NO_LAW))
+    return complaints
+
+
+def judge(result: Result) -> Verdict:
+    fit, unexplained = result.fit, result.unexplained
+    selection, model = fit.selection, fit.model
+    has_structure = result.misfit > selection.tolerance or fit.problem.is_rough
+    cause = (
+        (selection.is_backwards and _BACKWARDS)
+        or (_blows_up(result) and _BLOW_UP)
+        or (_imitates(model) and _NOT_POLYNOMIAL)
+        or (has_structure and likely_cause(result.movie, model))
+        or (unexplained > POOR_SHARE and _NO_LAW)
+    )
+    complaints = [poor_fit(unexplained, cause)] if cause else []
+    if not cause or not isinstance(model.family, Library):
+        complaints += _loose(result) or ([] if cause else _ties(selection))
+    if not fit.has_converged:
+        message = (
+            f"The fit did not converge in {fit.n_rounds} rounds, so its law may not be the best. "
+            "Raise max_iter if you have lowered it, give start, or fit on frames closer in time."
+        )
+        complaints.append(("ConvergenceWarning", message))
+    sentence = f"Failed. {cause}" if cause else "Passed: noise and the grid account for the residual."
+    return Verdict(sentence, unexplained, complaints)
+
+
+_BACKWARDS = "The movie seems to run backwards: its law has negative diffusion. Reverse the frames."
+_BLOW_UP = "The law is on the edge of blowing up. Leave out the last snapshots before that."
+_NO_LAW = (
+    "No law stands above the noise in these snapshots. Check that y follows X, and that ndim and "
+    "n_species match the layout."
+)
+_NOT_POLYNOMIAL = (
+    "The reaction needs so many powers that it is probably no polynomial; it may saturate, as "
+    "V u/(K + u) does. Give its form with equation=."
+)
+
+
+def _ties(selection: Selection) -> list[Complaint]:
+    # A rival that only adds terms says no more than that those are too weak to show.
+    own = {*selection.model.family.names, selection.model.has_source} - {False}
+    rivals = [rival for rival, gap in selection.rivals if gap < TIE]
+    if not (ties := [describe(r) for r in rivals if not own < {*r.family.names, r.has_source} - {False}]):
+        return []
+    message = (
+        f"The snapshots cannot tell {describe(selection.model)} from {' or from '.join(ties)}, which "
+        "would forecast other fields differently. Add snapshots that vary more in space and in value."
+    )
+    return [("UndeterminedWarning", message)]
+
+
+def _loose(result: Result) -> list[Complaint]:
+    model = result.fit.model
+    names, errors = np.array(model.family.names), np.sqrt(np.diag(result.covariance))
+    if result.tangled.any():
+        message = (
+            f"The snapshots cannot separate {' and '.join(names[result.tangled])}: other values fit "
+            "just as well. Fix one of them with constants, or write their combination as one name."
+        )
+    elif isinstance(model.family, Library) and (is_loose := errors > LOOSE * np.abs(model.values)).any():
+        shares = errors / np.abs(model.values)
+        listed = ", ".join(f"{name} (±{2 * share:.0%})" for name, share in zip(names[is_loose], shares[is_loose], strict=True))
+        message = f"The noise leaves these coefficients loose: {listed}. Weaker terms may be missing. Add snapshots."
+    else:
+        return []
+    return [("UndeterminedWarning", message)]
+
+
+def _imitates(model: Model) -> bool:
+    if not isinstance(model.family, Library) or not model.family.settings.sparse:
+        return False
+    powers = [(s, term.powers) for s, term in model.family.terms if term.powers is not None]
+    species = range(len(model.family.center))
+    counts = [len({p[i] for owner, p in powers if owner == s}) for s, i in product(species, species)]
+    return max(*counts, model.family.degree - 1) >= LONG_POLYNOMIAL
+
+
+def _blows_up(result: Result) -> bool:
+    """Whether the law cannot take the last frame one interval on."""
+    residual, model = result.residuals[-1], result.fit.model
+    last, time = residual.block.frames[-1, -1:], residual.block.times[-1, -1]
+    try:
+        advance(model.law, residual.grid(model), last, result.movie.snapshots.dt, model.scheme.substeps, 1e-3, time, max_evaluations=10 * MAX_EVALUATIONS)
+    except FloatingPointError:
+        return True
+    return False
+
+

@@ -1,0 +1,84 @@
+"""The fit of a movie, from top to bottom.
+
+1. Measure the noise, and choose the windows.
+2. Choose the law in the weak form, on cells that no edge affects.
+3. If the frames are too far apart for that, or are a count of Euler steps, go on through the solver.
+4. Find the condition on each side.
+5. If no law comes near, as in many experiments, choose the one that forecasts best.
+6. Take the values and their covariance from all the data, up to the edges that are known.
+"""
+
+import math
+from dataclasses import replace
+
+from ._contract import Settings
+from .data import Series, Snapshots
+from .solvers._choosers import Chooser, Rivals, TermSearch
+from .solvers._conclusion import Result, conclude
+from .solvers._problem import Problem
+from .solvers._rounds import Fit, settle
+from .solvers._weak_form import WeakForm
+from .stats._noise import DIFFERENCE_ORDER
+
+ROUGH = 0.05  # of the squared change; if the best law leaves more, it is only an approximation
+TRANSIENT = 2  # frames in which the fastest modes of a rough start die away
+MAX_ROUGH_CELLS = 2**16  # in a frame that is still forecast over the whole movie, many times
+
+
+def fit_movie(snapshots: Snapshots, settings: Settings) -> Result:
+    chooser: Chooser = (Rivals if settings.equations else TermSearch)(snapshots, settings)
+    problem = Problem.of(snapshots.series, snapshots, settings, WeakForm)
+    fit = _choose(problem, chooser)
+    if not fit.selection.fits and chooser.widen(fit.model):
+        fit = _choose(problem, chooser)
+    fit = fit.with_edges()
+    if _is_rough(fit):
+        fit = _aim_at_forecasts(fit, chooser)
+    return conclude(fit, problem)
+
+
+def _choose(problem: Problem, chooser: Chooser) -> Fit:
+    fit = settle(problem, chooser)
+    if fit.selection.is_biased and (later := _without_transient(problem)):
+        second = settle(later, chooser, fit.model)
+        fit = fit if second.selection.is_biased else second
+    is_counted = fit.model.scheme.substeps != "auto" or problem.settings.substeps
+    is_short = max(map(len, problem.series)) == 2  # which shows no error of the quadrature
+    if not (is_counted or is_short or fit.selection.is_coarse or chooser.needs_edges):
+        return fit
+    problem = problem.through_solver(problem.series)
+    return settle(problem, chooser, chooser.first_forecast(problem, fit.model))
+
+
+def _without_transient(problem: Problem) -> Problem | None:
+    """A spline cannot follow what decays within one interval, so try without the first frames."""
+    if min(map(len, problem.series)) <= TRANSIENT + DIFFERENCE_ORDER + 1:
+        return None
+    later = [series.part(slice(TRANSIENT, None)) for series in problem.series]
+    return Problem.of(later, problem.snapshots, problem.settings, WeakForm, problem.noises)
+
+
+def _is_rough(fit: Fit) -> bool:
+    is_small = all(math.prod(series.grid) <= MAX_ROUGH_CELLS for series in fit.problem.series)
+    is_poor = fit.selection.share_left > ROUGH and not fit.selection.is_backwards
+    # Waves and chaos cannot be forecast so far by a law that is only approximate.
+    is_plain = all(term.order in (0, 2) for *_, term in fit.model.law.terms) or fit.problem.settings.equations
+    return is_poor and is_small and bool(is_plain) and not fit.edges.open_sides
+
+
+def _aim_at_forecasts(fit: Fit, chooser: Chooser) -> Fit:
+    """Compare forecasts from the first frame with the middle one and the last.
+
+    In an experiment, lasting fluctuations hide the law from one frame to the next. They do not
+    grow with time as the law's effect does.
+    """
+    pairs = [
+        Series(series.frames.take([0, end]), series.times[[0, end]])
+        for series in fit.problem.snapshots.series
+        for end in sorted({len(series) // 2, len(series) - 1})
+    ]
+    settings = replace(fit.problem.settings, boundary=fit.edges.boundary)
+    problem = replace(fit.problem, settings=settings).through_solver(pairs, is_rough=True)
+    chooser.narrow()
+    model = replace(fit.model, has_source=False).solved_with(space_order=2, substeps="auto")
+    return settle(problem, chooser, chooser.first_forecast(problem, model))

@@ -1,0 +1,71 @@
+"""The chosen law's final values and covariance, from all the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from ..._progress import ProgressBar
+from ..families import Library
+from ..stats._regression import misfit
+from ..stats._score import MISFIT_FREEDOM, PRICE
+from ..stats._whitening import Whitening
+from ._covariance import Moments, block_moments, piece_moments, solve
+from ._newton import refine
+from ._problem import Problem
+from ._residual import Residual, whitening_for
+from ._rounds import Fit
+from ._shooting import Shooting
+from ._source import fixed_source
+
+
+@dataclass(frozen=True)
+class Result:
+    fit: Fit  # at the final values
+    covariance: np.ndarray
+    tangled: np.ndarray  # the parameters that the data cannot separate
+    source: np.ndarray | None
+    misfit: float  # by the test of fit
+    unexplained: float  # at most this share of the squared change is neither the law nor noise
+    residuals: Sequence[Residual]
+    movie: Problem  # in the weak form, with all its frames
+
+
+def conclude(fit: Fit, movie: Problem) -> Result:
+    problem, model, settings = fit.problem, fit.model, fit.problem.settings
+    residuals = problem.residuals(fit.edges, model)
+    if problem.kind is Shooting or not isinstance(model.family, Library):
+        model = refine(residuals, model, whitening_for(residuals, model), settings).model
+    moments, rows = zip(*(block_moments(residual, model) for residual in residuals), strict=True)
+    recipe, pieces = problem.recipe(fit.edges, model), problem.other_pieces
+    others = Parallel(settings.n_jobs, return_as="generator")(
+        delayed(piece_moments)(recipe, piece, model) for piece in pieces
+    ) if pieces else []
+    total = Moments(*map(sum, zip(*moments, *ProgressBar(others, total=len(pieces), disable=not settings.verbose), strict=True)))
+    step, inverse, tangled = solve(total)
+    values = np.clip(model.values + step, *model.family.bounds)
+
+    whitening = Whitening([own.weights for own in rows], model.has_source)
+    columns = np.concatenate([own.columns for own in rows], axis=-1)
+    left = np.hstack([own.residual for own in rows]) - np.tensordot(values - model.values, columns, 1)
+    excess = misfit(left, whitening)
+    scale = (np.sum(left**2) - excess) / max(whitening.expected.sum() - len(values), 1)
+    # A misfit does not average out as noise does, so it counts as a few independent errors.
+    share = excess / MISFIT_FREEDOM * np.trace(total.gram) / (np.sum(columns**2) + 1e-300)
+    covariance = inverse @ (scale * total.variance + share * total.gram) @ inverse
+    covariance += sum(np.outer(shift, shift) for shift in fit.selection.shifts.values())
+
+    change = np.hstack([own.change(own.block.frames).numpy() for own in residuals])
+    explained = np.sum((change * whitening.weights - left) ** 2)
+    model = problem.for_forecasts(model.at(values))
+    return Result(
+        replace(fit, selection=replace(fit.selection, model=model)),
+        covariance,
+        tangled,
+        fixed_source(residuals, model) if model.has_source else None,
+        excess,
+        (excess + PRICE) / (excess + PRICE + explained),
+        residuals,
+        movie,
+    )

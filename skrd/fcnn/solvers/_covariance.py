@@ -1,0 +1,107 @@
+"""The final values and their covariance, from sums over blocks, so that any amount of data streams.
+
+The values solve ``g = Xᵀr - Nᵀn = 0`` (see `stats._regression`). Their covariance is the sandwich
+``H⁻¹ Cov(g) H⁻¹``. Cov(g) does not rest on the weights being right: each equation is pulled back to
+the frames by autograd, where the noise is known.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.linalg import eigh
+
+from ..data._blocks import Piece
+from ..families import Model
+from ..stats._regression import Measured
+from ..stats._whitening import Weights, Whitening
+from ._newton import linearize
+from ._problem import Recipe
+from ._residual import Residual
+
+# Columns that agree to this share cannot be told apart, as finite differences are no more exact.
+SEPARATION = 1e-5
+# Of a direction's sum of squares. Where noise is nearly all of it, correcting in full would diverge.
+LEAST_SIGNAL = 0.1
+
+
+class Moments(NamedTuple):
+    gram: np.ndarray  # XᵀX
+    noise: np.ndarray  # NᵀN
+    gradient: np.ndarray  # g
+    variance: np.ndarray  # Cov(g)
+
+
+class Rows(NamedTuple):
+    """A block's whitened residual ``(n_species, n_rows)``, and its columns for each parameter."""
+
+    residual: np.ndarray
+    columns: np.ndarray
+    weights: Weights
+
+
+def products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return inner products over the species and the rows."""
+    return np.tensordot(a, b, ([-2, -1], [-2, -1]))
+
+
+def block_rows(residual: Residual, model: Model, weights: Weights) -> tuple[Measured, Measured]:
+    """Return the whitened columns ``(n_parameters, n_species, n_rows)``, and the residual."""
+    whitening = Whitening([weights], model.has_source)
+    X, N = np.zeros((2, len(model.values), *whitening.weights.shape))
+    r, n = np.zeros((2, *whitening.weights.shape))
+    for table in (table.whitened(whitening) for table in linearize([residual], model)):
+        X[table.places, table.species], N[table.places, table.species] = table.columns
+        r[table.species], n[table.species] = table.left(model.values)
+    return Measured(X, N), Measured(r, n)
+
+
+def block_moments(residual: Residual, model: Model) -> tuple[Moments, Rows]:
+    weights = residual.weights(model)
+    (X, N), (r, n) = block_rows(residual, model, weights)
+    noise, gradient = products(N, N), products(X, r) - products(N, n)
+    variance = _variance(residual, model, X * Whitening([weights]).weights) + 2 * noise
+    return Moments(products(X, X), noise, gradient, variance), Rows(r, X, weights)
+
+
+def piece_moments(recipe: Recipe, piece: Piece, model: Model) -> Moments:
+    """Read a piece and return its sums. This is what a worker does."""
+    return block_moments(recipe.residual(piece.read(recipe.mask)), model)[0]
+
+
+def solve(moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return Newton's step, H⁻¹, and which parameters the data cannot separate."""
+    norms = np.sqrt(np.diag(moments.gram)) + 1e-150
+    gram, noise = (matrix / np.outer(norms, norms) for matrix in (moments.gram, moments.noise))
+    sizes, directions = eigh(gram)
+    is_flat = sizes < SEPARATION**2
+    basis = directions / np.sqrt(np.maximum(sizes, SEPARATION**4))
+
+    def inverse(basis: np.ndarray) -> np.ndarray:
+        shares, rotation = eigh(basis.T @ noise @ basis)
+        factor = basis @ rotation / np.sqrt(np.maximum(1 - shares, LEAST_SIGNAL)) / norms[:, None]
+        return factor @ factor.T
+
+    tangled = np.linalg.norm(directions[:, is_flat], axis=1) > SEPARATION**0.5
+    return inverse(basis[:, ~is_flat]) @ moments.gradient, inverse(basis[:, ~is_flat]), tangled
+
+
+@torch.enable_grad()
+def _variance(residual: Residual, model: Model, instruments: np.ndarray) -> np.ndarray:
+    block = residual.block
+    frames = block.frames.clone().requires_grad_()
+    rows = residual.rows(model.for_derivatives(), frames)
+    scales = [
+        torch.from_numpy(noise.scale(block.frames[:, :, s].numpy(), None if block.seen is None else block.seen[:, :, s]))
+        for s, noise in enumerate(residual.noises)
+    ]
+    pulled = torch.empty(len(instruments), *frames.shape, dtype=torch.float32)
+    units = np.ones(len(instruments))
+    for i, instrument in enumerate(instruments):
+        (field,) = torch.autograd.grad(rows, frames, torch.from_numpy(instrument), retain_graph=True)
+        for s, (noise, scale) in enumerate(zip(residual.noises, scales, strict=True)):
+            field[:, :, s] = noise.correlate(field[:, :, s] * scale, len(block.grid))
+        units[i] = float(field.norm()) or 1.0
+        pulled[i] = field / units[i]
+    flat = pulled.flatten(1)
+    return sum((part.double() @ part.double().T).numpy() for part in flat.split(2**16, dim=1)) * np.outer(units, units)

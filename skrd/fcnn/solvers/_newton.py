@@ -1,0 +1,158 @@
+"""A residual as a linear function of the parameters, and their best values by Gauss-Newton."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import least_squares
+
+from .._contract import Settings
+from ..families import Library, Model
+from ..stats._regression import Measured, combine, reduce
+from ..stats._score import NEGLIGIBLE
+from ..stats._search import System
+from ..stats._whitening import Whitening
+from ._residual import Residual
+from ._weak_form import WeakForm
+
+NUDGE = 1e-5  # of a parameter's size: the step of its finite difference
+MAX_STEPS = 50  # of the trust region; a fit that needs more is lost
+
+across_blocks = partial(combine, partial(np.concatenate, axis=-1))
+
+
+@dataclass(frozen=True)
+class Table:
+    """``target ≈ values[places] @ columns`` for some species, shaped ``(..., n_species, n_rows)``."""
+
+    places: np.ndarray
+    species: slice
+    columns: Measured
+    target: Measured
+
+    def whitened(self, whitening: Whitening) -> "Table":
+        own = replace(whitening, species=self.species)
+        return replace(self, columns=self.columns.map(own), target=self.target.map(own))
+
+    def left(self, values: np.ndarray) -> Measured:
+        """Return the residual at these values of all the parameters."""
+        explained = self.columns.map(lambda x: np.tensordot(values[self.places], x, 1))
+        return combine(lambda pair: pair[0] - pair[1], [self.target, explained])
+
+    def system(self, whitening: Whitening, extras: Sequence[Measured] = ()) -> System:
+        """Return the reduced problem, with the `extras` as its last columns."""
+        more = [extra.map(lambda x: x[None, self.species]) for extra in extras]
+        table = replace(self, columns=combine(np.concatenate, [self.columns, *more]))
+        table = table.whitened(whitening)
+        return reduce(table.columns, table.target, replace(whitening, species=self.species))
+
+
+class Refined(NamedTuple):
+    model: Model
+    loss: float  # the whitened sum of squares
+    has_converged: bool
+
+
+def linearize(residuals: Sequence[Residual], model: Model) -> list[Table]:
+    """Return one table for all species, or one for each if their parameters are apart."""
+    family, forms = model.family, [r for r in residuals if isinstance(r, WeakForm)]
+    if forms and isinstance(family, Library):
+        change = across_blocks(form.measure(form.change) for form in forms)
+        terms = dict.fromkeys(term for _, term in family.terms)
+        columns = {t: across_blocks(form.column(t, model) for form in forms) for t in terms}
+        return [
+            _table(
+                places,
+                slice(s, s + 1),
+                [columns[family.terms[i][1]] for i in places],
+                Measured(change.value[s : s + 1], change.noise[s : s + 1]),
+            )
+            for s, places in enumerate(family.by_species())
+        ]
+
+    def left(model: Model) -> Measured:
+        return across_blocks(r.measure(partial(r.rows, model)) for r in residuals)
+
+    rough = model.for_derivatives()
+    base, steps = left(rough), _steps(residuals[0], model)
+    slopes = [
+        combine(lambda pair, h=h: (pair[0] - pair[1]) / h, [base, left(nudged)])
+        for h, nudged in zip(steps, _nudged(rough, steps), strict=True)
+    ]
+    table = _table(np.arange(len(steps)), slice(None), slopes, base if forms else left(model))
+    return [replace(table, target=table.left(-model.values))]
+
+
+def refine(
+    residuals: Sequence[Residual], model: Model, whitening: Whitening, settings: Settings
+) -> Refined:
+    """Minimise the whitened residual in a trust region, where a law that blows up is a bad step."""
+    if not np.isfinite(start := whitened_rows(residuals, model, whitening)).all():
+        return Refined(model, np.inf, False)
+    if not len(model.values) or not start.any():
+        return Refined(model, start @ start, True)
+    # The first trust region then admits a step that could remove the whole residual.
+    origin, units, size = model.values, _steps(residuals[0], model) / NUDGE, np.linalg.norm(start)
+    latest = {(0 * origin + 0.0).tobytes(): start / size}
+
+    def rows(x: np.ndarray) -> np.ndarray:
+        if (key := x.tobytes()) not in latest:
+            latest.clear()
+            latest[key] = whitened_rows(residuals, model.at(origin + x * units), whitening) / size
+        return latest[key]
+
+    def jacobian(x: np.ndarray) -> np.ndarray:
+        here = model.at(origin + x * units).for_derivatives()
+        steps = _steps(residuals[0], here)
+        base, *moved = (whitened_rows(residuals, m, whitening) for m in [here, *_nudged(here, steps)])
+        with np.errstate(invalid="ignore"):
+            slopes = np.nan_to_num((moved - base).T * (units / steps / size), posinf=0, neginf=0)
+        # A step that gains less than one row's variance is within the errors: the end is reached.
+        left = rows(x)
+        gain = left @ left - System(slopes, left).solve().rss
+        return slopes * (gain > max(size**-2, settings.tol, left @ left * max(1 / len(left), NEGLIGIBLE)))
+
+    result = least_squares(
+        rows,
+        np.zeros_like(origin),
+        jacobian,
+        (model.family.bounds - origin) / units,
+        ftol=NEGLIGIBLE,
+        xtol=NUDGE**2,
+        gtol=np.finfo(float).eps,
+        x_scale="jac",
+        max_nfev=min(settings.max_iter + 1, MAX_STEPS),
+    )
+    return Refined(model.at(origin + result.x * units), 2 * result.cost * size**2, result.status > 0)
+
+
+@torch.no_grad()
+def whitened_rows(residuals: Sequence[Residual], model: Model, whitening: Whitening) -> np.ndarray:
+    """Return the residual as a vector, which is infinite if the law blows up."""
+    try:
+        rows = np.hstack([residual.rows(model).numpy() for residual in residuals])
+    except FloatingPointError:
+        return np.full(whitening.weights.size, np.inf)
+    with np.errstate(all="ignore"):
+        rows = whitening(rows).ravel()
+        return rows if np.isfinite(rows @ rows) else np.full(len(rows), np.inf)
+
+
+def _table(places: np.ndarray, species: slice, columns: list[Measured], target: Measured) -> Table:
+    shape = (len(columns), *target.value.shape)
+    stacked = Measured(*(np.reshape([c[i] for c in columns], shape) for i in (0, 1)))
+    return Table(places, species, stacked, target)
+
+
+def _steps(residual: Residual, model: Model) -> np.ndarray:
+    """Return each parameter's step."""
+    block = residual.block
+    sizes = model.family.sizes(model.values, block.frames[0], residual.grid(model), block.intervals)
+    return NUDGE * sizes
+
+
+def _nudged(model: Model, steps: np.ndarray) -> list[Model]:
+    return [replace(model, values=model.values + step) for step in np.diag(steps)]

@@ -1,0 +1,74 @@
+"""The law sets the weights and the weights choose the law, so the two repeat until they agree."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._progress import ProgressBar
+from ..families import Model
+from ._boundary import Edges, find_edges, unknown_edges
+from ._choosers import Chooser
+from ._newton import refine, whitened_rows
+from ._problem import Problem
+from ._residual import whitening_for
+from ._selection import Selection
+from ._shooting import Shooting
+
+MAX_ROUNDS = 8  # nearly all fits settle in two or three
+
+
+@dataclass(frozen=True)
+class Fit:
+    problem: Problem
+    edges: Edges
+    selection: Selection
+    n_rounds: int
+    has_converged: bool
+
+    @property
+    def model(self) -> Model:
+        return self.selection.model
+
+    def with_edges(self) -> "Fit":
+        """Return the fit with the boundary that suits its law."""
+        edges = _edges(self.problem, self.model)
+        model = self.model.solved_with(boundary=edges.boundary)
+        return replace(self, edges=edges, selection=replace(self.selection, model=model))
+
+
+def settle(problem: Problem, chooser: Chooser, model: Model | None = None) -> Fit:
+    """Choose again until a choice repeats. The solver needs a `model` to start from."""
+    settings = problem.settings
+    edges = unknown_edges(settings.boundary, problem.snapshots.ndim)
+    residuals, visited = problem.residuals(edges), [] if model is None else [model.form]
+    for n in ProgressBar(range(min(MAX_ROUNDS, settings.max_iter)), disable=not settings.verbose):
+        if problem.kind is Shooting:
+            assert model is not None
+            edges = _edges(problem, model)
+            problem, model = _improved(problem, edges, model.solved_with(boundary=edges.boundary))
+            residuals = problem.residuals(edges, model)
+        elif model is not None:  # the weak form only reads the scheme off its errors
+            model = replace(model, scheme=problem.first_scheme)
+        selection = chooser.choose(problem, residuals, whitening_for(residuals, model), model)
+        model = selection.model
+        if model.form[: None if problem.kind is Shooting else 2] in [
+            form[: None if problem.kind is Shooting else 2] for form in visited
+        ]:
+            return Fit(problem, edges, selection, n + 1, selection.has_converged)
+        visited.append(model.form)
+    return Fit(problem, edges, selection, n + 1, False)
+
+
+def _edges(problem: Problem, model: Model) -> Edges:
+    edges = find_edges(model, problem.edge_sample(), problem.settings.boundary, problem.snapshots.ndim)
+    # A condition whose parameters are being fitted, or that a rough law is held to, is relied on.
+    return edges._replace(open_sides=[]) if model.family.on_edges or problem.is_rough else edges
+
+
+def _improved(problem: Problem, edges: Edges, model: Model) -> tuple[Problem, Model]:
+    """Suit the values, and then the size of the noise, to the present terms."""
+    residuals = problem.residuals(edges, model)
+    whitening = whitening_for(residuals, model)
+    model = refine(residuals, model, whitening, problem.settings).model
+    rows = whitened_rows(residuals, model, whitening).reshape(whitening.weights.shape)
+    return problem.with_noise_within(np.mean(rows**2, axis=1)), model

@@ -1,0 +1,60 @@
+"""Multiple shooting, for frames far apart: each is compared with the forecast from the one before."""
+
+from contextlib import suppress
+
+import numpy as np
+import torch
+
+from ...pde import advance
+from ..families._family import Model
+from ..stats._regression import Measured
+from ._residual import Part, Residual
+
+MAX_COUNT = 256  # Euler steps in an interval; more cannot be told from continuous time
+RTOL = 1e-5
+ROUGH_RTOL = 3e-3  # for derivatives, whose error slows a fit a little but does not move its end
+MAX_EVALUATIONS = 5000  # of the rate in one interval; a trial law that needs more has gone astray
+
+
+class Shooting(Residual):
+    n_values = 2**15  # they are solved hundreds of times, and autograd keeps every step
+    n_frames = 2
+
+    @property
+    def quadrature(self) -> np.ndarray:
+        return np.eye(len(self.block.intervals), len(self.block.intervals) + 1)
+
+    def drive(self, model: Model, frames: torch.Tensor, places: np.ndarray) -> list[list[Part]]:
+        intervals = self.block.intervals
+        numbers = places % (len(intervals) + 1)
+        moving = np.flatnonzero(numbers < len(intervals))  # a last frame leads nowhere
+        start = frames[moving]
+        is_rough = model.schedules is not None
+        end = advance(
+            model.law,
+            self.grid(model.solved_with(space_order=2) if is_rough else model),
+            start,
+            intervals[numbers[moving]],
+            model.scheme.substeps,
+            rtol=ROUGH_RTOL if is_rough else RTOL,
+            start=self.block.times.ravel()[places[moving]],
+            max_evaluations=MAX_EVALUATIONS,
+            schedule=None if model.schedules is None else model.schedules.setdefault(id(self), []),
+        )
+        change = torch.zeros_like(frames).index_copy(0, torch.from_numpy(moving), end - start)
+        return [[((), field)] for field in change.unbind(1)]
+
+    def scheme_errors(self, model: Model) -> dict[str, Measured]:
+        stencil, count = model.solved_with(space_order=2), model.scheme.substeps
+        errors = {}
+        with suppress(FloatingPointError):  # a scheme that is unstable did not make the data
+            if isinstance(count, int):
+                finer = model.solved_with(substeps=count + 1)
+                errors["time"] = self.difference(model, finer, count * (count + 1))
+                return errors
+            spectral = model.solved_with(space_order="spectral")
+            if self.grid(spectral).space_order == "spectral":
+                errors["space"] = self.difference(stencil, spectral)
+            euler = stencil.solved_with(substeps=MAX_COUNT)
+            errors["time"] = self.difference(euler, stencil, MAX_COUNT)
+        return errors

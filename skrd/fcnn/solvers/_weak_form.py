@@ -1,0 +1,101 @@
+"""The weak form, which needs no solver: ``∫ φ (u(b) - u(a)) = Σ ∫∫ (-∂)ᵖφ g(u) dt``.
+
+A term's outer derivatives move onto the window φ, and the integral over each interval is that of
+the spline through the frames (as in WSINDy: Messenger and Bortz, 2021).
+"""
+
+from collections import defaultdict
+from functools import lru_cache
+
+import numpy as np
+import torch
+from scipy.interpolate import make_interp_spline
+
+from ...pde import Grid, Term
+from ..families._family import Model
+from ..stats._regression import Measured
+from ._residual import Part, Residual
+
+SPLINE_DEGREE = 5  # a higher one amplifies the noise of the first and last frames
+
+
+class WeakForm(Residual):
+    n_values = 2**21  # a fit holds about thirty arrays of this size
+    n_frames = 32  # shorter runs say little about slow rates
+
+    @property
+    def quadrature(self) -> np.ndarray:
+        return self._spline_rule(SPLINE_DEGREE)
+
+    def grid(self, model: Model) -> Grid:
+        """The windows taper at any side that is no mirror, so a spectral derivative may take it for one."""
+        grid = super().grid(model)
+        if grid.space_order == model.scheme.space_order or grid.mask is not None:
+            return grid
+        kinds = ["periodic" if first == "periodic" else "neumann" for first, _ in grid.sides]
+        return Grid(grid.shape, grid.dx, kinds, space_order="spectral")
+
+    def drive(self, model: Model, frames: torch.Tensor, places: np.ndarray) -> list[list[Part]]:
+        grid, times = self.grid(model), self._times(places)
+        sums: list[dict[tuple[int, ...], torch.Tensor]] = [
+            defaultdict(lambda: frames.new_zeros(()), {(0,) * len(grid.shape): 0 * field})
+            for field in frames.detach().unbind(1)
+        ]
+        parts: dict[Term, list[Part]] = {}
+        for s, weight, term in model.law.terms:
+            if term not in parts:
+                parts[term] = self._parts(term, frames, grid, times)
+            for orders, field in parts[term]:
+                sums[s][orders] = torch.add(sums[s][orders], field, alpha=weight)
+        return [list(own.items()) for own in sums]
+
+    def column(self, term: Term, model: Model) -> Measured:
+        """Return what one term explains at a weight of 1."""
+        grid = self.grid(model)
+
+        def averages(frames: torch.Tensor) -> torch.Tensor:
+            singles = frames.flatten(0, 1)
+            times = self._times(np.arange(len(singles)) % self.block.times.size)
+            parts = self._parts(term, singles, grid, times)
+            return self.average(parts, self.quadrature, grid.space_order)
+
+        return self.measure(averages)
+
+    def scheme_errors(self, model: Model) -> dict[str, Measured]:
+        intervals = self.block.intervals
+        degree = min(SPLINE_DEGREE, len(intervals))
+        # Euler's steps of length h solve u' = f - (h / 2) df/dt, to first order.
+        euler = -np.diff(np.eye(len(intervals) + 1), axis=0) * intervals[:, None] / 2
+        other = degree + 2 if degree + 2 <= len(intervals) else max(degree - 2, 1)
+        rules = np.stack([self.quadrature, euler, self._spline_rule(other) - self.quadrature])
+        own = self.measure(lambda y: self.explained(model, y, rules))
+        errors = {"time": own.map(lambda x: x[1]), "quadrature": own.map(lambda x: x[2])}
+        if self.grid(model).space_order == "spectral":
+            stencil = self.measure(lambda y: self.explained(model.solved_with(space_order=2), y))
+            errors["space"] = Measured(stencil.value - own.value[0], stencil.noise - own.noise[0])
+        return errors
+
+    def _parts(
+        self, term: Term, frames: torch.Tensor, grid: Grid, times: torch.Tensor
+    ) -> list[Part]:
+        if self.block.weight is None:
+            return term.weak_form(frames, grid, times)
+        # A weight spoils the windows' separable form, so the derivatives stay on the data.
+        return [((0,) * len(grid.shape), term.evaluate(frames, grid, times))]
+
+    def _times(self, places: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(self.block.times.ravel()[places])
+
+    def _spline_rule(self, degree: int) -> np.ndarray:
+        intervals = self.block.intervals
+        return _spline_rule(tuple(intervals.tolist()), min(degree, len(intervals)))
+
+
+@lru_cache(maxsize=8)
+def _spline_rule(intervals: tuple[float, ...], degree: int) -> np.ndarray:
+    """Return the matrix from values at the frames to their spline's integral over each interval."""
+    times = np.r_[0, np.cumsum(intervals)]
+    inner = times[(degree + 1) // 2 :][: len(times) - degree - 1]  # the not-a-knot condition
+    knots = np.r_[[0] * (degree + 1), inner, [times[-1]] * (degree + 1)]
+    spline = make_interp_spline(times, np.eye(len(times)), degree, knots)
+    return np.diff(spline.antiderivative()(times), axis=0)

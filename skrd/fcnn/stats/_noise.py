@@ -1,0 +1,175 @@
+"""The noise model: independent between frames, of any size at each value and any spectrum in space.
+
+It is measured without a law, from finite differences of high order, which a resolved signal
+leaves at zero (Gasser, Sroka and Jennen-Steinmetz, 1986).
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.ndimage import uniform_filter
+from scipy.special import ndtri
+
+from ._score import PRICE
+
+DIFFERENCE_ORDER = 6  # higher removes more of the signal, but leaves fewer samples
+N_BINS = 8  # of value and of wavenumber; each needs `BIN_SAMPLES`
+BIN_SAMPLES = 1000  # neighbouring differences overlap, so these give a variance to about 12%
+# The share by which a measured variance may be off. Smaller differences mean nothing.
+VARIANCE_TOLERANCE = 0.25
+# Of the field's spread. It keeps the weights of clean data finite, and alike for all species.
+LEAST_NOISE = 1e-6
+# Every spectrum is given this much white noise, or the finest scales would get all the weight.
+WHITE_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Noise:
+    """One species' noise: ``sqrt(variance(u)) × (white noise filtered to a radial spectrum)``."""
+
+    levels: np.ndarray
+    variances: np.ndarray  # at those values of u
+    wavenumbers: np.ndarray  # in radians a cell
+    spectrum: np.ndarray  # at those wavenumbers, with a mean of 1; empty for white noise
+    least: float  # variance
+
+    @classmethod
+    def of(cls, frames: np.ndarray, times: np.ndarray, least_variance: float) -> Self:
+        """Measure it on ``(n_series, n_frames, *grid)``, where NaN marks what was not seen."""
+        least = least_variance + LEAST_NOISE**2 * float(np.nanvar(frames))
+        in_time = _difference(frames, 1, times)
+        sample, level, spectrum = in_time, _mean_under(frames, 1, times), (np.empty(0), np.empty(0))
+        axis = 2 + int(np.argmax(frames.shape[2:]))
+        cells = np.arange(frames.shape[axis])
+        in_both = _difference(in_time, axis, cells)
+        if not np.isfinite(in_both).any():
+            return cls(np.zeros(1), np.array([least]), *spectrum, least)
+        # Noise is as strong in a difference of lower order, while what is left of a signal grows.
+        order = min(len(times) - 1, DIFFERENCE_ORDER) - 2
+        variance = _variance(in_time) / (1 + VARIANCE_TOLERANCE)
+        if order > 1 and _variance(in_both) < variance > least:
+            lower = _variance(_difference(frames, 1, times, order))
+            if lower < variance * (1 + VARIANCE_TOLERANCE) ** 2:
+                spectrum = _radial_spectrum(np.nan_to_num(in_time))
+        if not len(spectrum[0]):
+            sample, level = in_both, _mean_under(level, axis, cells)
+        levels, variances = _variance_by_level(sample, level, least)
+        return cls(levels, np.maximum(variances, least), *spectrum, least)
+
+    @property
+    def std(self) -> float:
+        return math.sqrt(self.variances.mean())
+
+    def describe(self) -> str:
+        low, high = np.sqrt([self.variances.min(), self.variances.max()])
+        size = f"{self.std:.2g}" if len(self.levels) == 1 else f"{low:.2g} to {high:.2g}, by value"
+        return f"{'correlated in space' if len(self.spectrum) else 'white'}, of size {size}"
+
+    def scale(self, frames: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
+        """Return the standard deviation at each cell, in a shape that broadcasts to `frames`."""
+        std = np.sqrt(self.variances)
+        std = std if len(std) == 1 else np.interp(frames, self.levels, std)
+        if seen is None:
+            return std
+        # A filled value repeats the noise of its neighbours, so each of those counts for more.
+        return std * seen / np.maximum(uniform_filter(seen.astype(float), 5), 0.5)
+
+    def shrunk(self, share: float) -> Self:
+        """Return noise with this share of the variance, down to the least that is allowed."""
+        return replace(self, variances=np.maximum(share * self.variances, self.least))
+
+    def power(self, wavenumber: np.ndarray) -> np.ndarray:
+        """Return the spectrum at these wavenumbers."""
+        if not len(self.spectrum):
+            return np.ones_like(wavenumber)
+        return np.exp(np.interp(wavenumber, self.wavenumbers, np.log(self.spectrum)))
+
+    def correlate(self, white: torch.Tensor, ndim: int) -> torch.Tensor:
+        """Apply the spectrum's root along the last `ndim` axes. The filter is its own adjoint."""
+        if not len(self.spectrum):
+            return white
+        grid = white.shape[-ndim:]
+        power = self.power(_wavenumbers(grid))
+        gain = white.new_tensor(np.sqrt(power / power.mean())[..., : grid[-1] // 2 + 1])
+        return torch.fft.irfftn(torch.fft.rfftn(white, grid) * gain, grid)
+
+
+def draw(noises: list[Noise], frames: torch.Tensor, seen: np.ndarray | None) -> torch.Tensor:
+    """Return noise like that in ``(n_runs, n_frames, n_species, *grid)``, the same at every call.
+
+    Its signs are random but its sizes are not, so its square adds no scatter of its own.
+    """
+    signs = np.random.default_rng(0).integers(0, 2, frames.shape, np.int8) * 2 - 1
+    result = torch.from_numpy(signs).to(frames.dtype)
+    for s, noise in enumerate(noises):
+        shaped = noise.correlate(result[:, :, s], frames.ndim - 3)
+        result[:, :, s] = shaped * torch.from_numpy(noise.scale(frames[:, :, s].numpy(), None if seen is None else seen[:, :, s]))
+    return result
+
+
+def roughness(fields: np.ndarray) -> float:
+    """Return the most variance that white noise in ``(n, *grid)`` could have."""
+    axis = 1 + int(np.argmax(fields.shape[1:]))
+    return _variance(_difference(fields, axis, np.arange(fields.shape[axis])))
+
+
+def _stencils(nodes: np.ndarray, order: int) -> np.ndarray:
+    """Return the divided difference on each run of nodes, scaled to keep white noise's size."""
+    runs = np.lib.stride_tricks.sliding_window_view(nodes, order + 1)
+    gaps = (runs[:, :, None] - runs[:, None]) / np.ptp(runs, axis=1)[:, None, None]
+    weights = 1 / (gaps + np.eye(order + 1)).prod(axis=2)
+    return weights / np.linalg.norm(weights, axis=1, keepdims=True)
+
+
+def _apply(weights: np.ndarray, values: np.ndarray, axis: int) -> np.ndarray:
+    runs = np.lib.stride_tricks.sliding_window_view(values, weights.shape[1], axis)
+    return np.moveaxis(np.einsum("i...j,ij->i...", np.moveaxis(runs, axis, 0), weights), 0, axis)
+
+
+def _difference(
+    values: np.ndarray, axis: int, nodes: np.ndarray, order: int = DIFFERENCE_ORDER
+) -> np.ndarray:
+    return _apply(_stencils(nodes, min(order, len(nodes) - 1)), values, axis)
+
+
+def _mean_under(values: np.ndarray, axis: int, nodes: np.ndarray) -> np.ndarray:
+    """Return the mean value under each `_difference`, weighted as its noise is."""
+    return _apply(_stencils(nodes, min(DIFFERENCE_ORDER, len(nodes) - 1)) ** 2, values, axis)
+
+
+def _variance(sample: np.ndarray) -> float:
+    """Without the far tail, in which a sharp front or a fast transient would lie."""
+    squares = sample[np.isfinite(sample)] ** 2
+    return float(squares[squares <= PRICE * np.median(squares) / ndtri(0.75) ** 2].mean())
+
+
+def _variance_by_level(sample: np.ndarray, level: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
+    seen = np.isfinite(sample)
+    sample, level = sample[seen], level[seen]
+    edges = np.unique(np.r_[np.linspace(level.min(), level.max(), N_BINS), np.median(level)])
+    order = np.argsort(level)
+    cuts = np.unique(np.searchsorted(level[order], edges[1:-1]) // BIN_SAMPLES * BIN_SAMPLES)
+    bins = np.split(order, cuts[(cuts > 0) & (cuts <= len(order) - BIN_SAMPLES)])
+    variances, sizes = np.array([(_variance(sample[b]), len(b)) for b in bins]).T
+    pooled = max(_variance(sample), least)
+    allowed = VARIANCE_TOLERANCE * pooled * (1 / 2 + np.sqrt(BIN_SAMPLES / sizes))
+    if (np.abs(np.maximum(variances, least) - pooled) <= allowed).all():
+        return np.zeros(1), np.array([pooled])
+    return np.array([level[b].mean() for b in bins]), variances
+
+
+def _wavenumbers(grid: tuple[int, ...]) -> np.ndarray:
+    return np.sqrt(sum(k**2 for k in np.ix_(*(2 * np.pi * np.fft.fftfreq(n) for n in grid))))
+
+
+def _radial_spectrum(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return wavenumbers and the periodogram's mean in a ring around each."""
+    grid = sample.shape[2:]
+    power = np.mean(np.abs(np.fft.fftn(sample, axes=range(2, sample.ndim))) ** 2, axis=(0, 1))
+    wavenumber = _wavenumbers(grid).ravel()
+    ring = np.unique((wavenumber * (2 * N_BINS / np.pi)).astype(int), return_inverse=True)[1]
+    radii, means = (np.bincount(ring, v) / np.bincount(ring) for v in (wavenumber, power.ravel()))
+    return radii, means / power.mean() + WHITE_SHARE

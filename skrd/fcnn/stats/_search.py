@@ -1,0 +1,166 @@
+"""The subset of terms with the best score, by best-first search from backward elimination."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ._score import PRICE, WORTHWHILE, badness
+
+RANK_TOLERANCE = 1e-13  # a unit column this near to the span of others adds only rounding error
+PATIENCE = 8  # subsets are visited until this many in a row bring no better one
+
+Subset = tuple[int, ...]
+
+
+class Choice(NamedTuple):
+    score: float
+    subset: Subset
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class System:
+    """Values θ leave an excess of ``‖target - matrix θ‖² + offset``, with a `floor` under it."""
+
+    matrix: np.ndarray
+    target: np.ndarray
+    offset: float = 0.0
+    floor: float = 0.0
+    misfit: float = 0.0  # the excess that no values could remove
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        return np.hypot.reduce(self.matrix, axis=0, initial=1e-300)  # squares of u³⁰ can overflow
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        """The columns at length 1, with a ridge at rounding level so that every subset solves."""
+        return np.vstack([self.matrix / self.norms, RANK_TOLERANCE * np.eye(len(self.norms))])
+
+    def badness(self, rss: np.ndarray | float) -> np.ndarray:
+        return badness(rss + self.offset, self.slack) + badness(self.misfit, self.floor)
+
+    @property
+    def slack(self) -> float:
+        """What a term must explain before it is more than an error of the scheme or luck."""
+        return self.floor + WORTHWHILE * self.misfit
+
+    def of(self, columns: np.ndarray | list[int]) -> Self:
+        return replace(self, matrix=self.matrix[:, columns])
+
+    def without_nuisance(self, n_columns: int) -> Self:
+        """Marginalise the last columns, whose values each have a standard normal prior."""
+        split = self.matrix.shape[1] - n_columns
+        table = np.c_[self.matrix[:, split:], self.matrix[:, :split], self.target]
+        prior = np.eye(n_columns, table.shape[1]) * np.sqrt(1 + self.slack / PRICE)
+        rest = np.linalg.qr(np.vstack([table, prior]), mode="r")[n_columns:, n_columns:]
+        return replace(self, matrix=rest[:, :-1], target=rest[:, -1])
+
+    def solve(self, subset: Subset | None = None) -> "Solution":
+        subset = tuple(range(len(self.norms))) if subset is None else subset
+        q, r = np.linalg.qr(self.unit[:, subset])
+        target = np.r_[self.target, np.zeros(len(self.norms))]
+        projection = q.T @ target
+        coef = np.linalg.solve(r, projection)
+        return Solution(self, subset, q, np.linalg.inv(r), coef, target - q @ projection)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Least squares on the unit columns in `subset`, by QR."""
+
+    system: System
+    subset: Subset
+    q: np.ndarray
+    inverse: np.ndarray  # of R
+    coef: np.ndarray
+    residual: np.ndarray
+
+    @property
+    def rss(self) -> float:
+        return float(self.residual @ self.residual)
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.coef / self.system.norms[list(self.subset)]
+
+    @property
+    def covariance(self) -> np.ndarray:
+        factor = self.inverse / self.system.norms[list(self.subset), None]
+        return factor @ factor.T
+
+    def errors_if_added(self) -> np.ndarray:
+        """Return the standard error that each column's value would have beside the subset."""
+        unit = self.system.unit
+        outside = np.linalg.norm(unit - self.q @ (self.q.T @ unit), axis=0)
+        return 1 / np.maximum(outside * self.system.norms, 1e-300)
+
+    def moves(self) -> np.ndarray:
+        """Return the sum of squares after dropping member i and adding column j, as ``[i, j]``.
+
+        The last row drops nothing, and the last column adds nothing.
+        """
+        unit, lengths = self.system.unit, np.linalg.norm(self.inverse, axis=1)
+        within = self.q.T @ unit
+        outside = unit - self.q @ within
+        losses = np.r_[self.coef / lengths, 0][:, None]
+        freed = np.vstack([self.inverse @ within / lengths[:, None], np.zeros(unit.shape[1])])
+        room = (outside**2).sum(axis=0) + freed**2 + RANK_TOLERANCE**2
+        gains = (self.residual @ outside + freed * losses) ** 2 / room
+        return np.maximum(self.rss + losses**2 - np.c_[gains, np.zeros(len(gains))], 0)
+
+    def elimination(self, prices: np.ndarray) -> Iterator[tuple[float, Subset]]:
+        """Yield sums of squares and subsets, dropping each time what is least worth its price.
+
+        A drop is one Gram-Schmidt step on the rows of R⁻¹, so nothing is factorised again.
+        """
+        members, rows, coef, rss = np.array(self.subset), self.inverse, self.coef, self.rss
+        yield rss, self.subset
+        while len(members):
+            variances = np.einsum("ij,ij->i", rows, rows) + 1e-300
+            out = (coef**2 / variances / prices[members]).argmin()
+            rss += coef[out] ** 2 / variances[out]
+            shares, kept = rows @ rows[out] / variances[out], members != members[out]
+            rows, coef = (rows - shares[:, None] * rows[out])[kept], (coef - shares * coef[out])[kept]
+            members = members[kept]
+            yield rss, tuple(members.tolist())
+
+
+def search(system: System, prices: np.ndarray) -> list[Choice]:
+    """Return the subsets that were visited, the best first. An infinite price rules a term out.
+
+    Terms may help only together, which adding one at a time would never find. So the search starts
+    from backward elimination, once from all the terms up to each price.
+    """
+    queue: list[tuple[float, Subset]] = [(np.inf, ())]
+    for limit in np.unique(prices[np.isfinite(prices)]):
+        start = system.solve(tuple(np.flatnonzero(prices <= limit).tolist()))
+        rss, subsets = zip(*start.elimination(prices), strict=True)
+        scores = system.badness(np.array(rss)) + [prices[list(s)].sum() for s in subsets]
+        queue += zip(scores.tolist(), subsets, strict=True)
+    heapq.heapify(queue)
+
+    visited: dict[Subset, Choice] = {}
+    best, n_idle = np.inf, 0
+    while queue and n_idle < PATIENCE:
+        if (subset := heapq.heappop(queue)[1]) in visited:
+            continue
+        solution, members = system.solve(subset), list(subset)
+        total = prices[members].sum()
+        score = float(system.badness(solution.rss) + total)
+        visited[subset] = Choice(score, subset, solution.values)
+        best, n_idle = (score, 0) if score < best else (best, n_idle + 1)
+
+        change = np.r_[prices, 0] - np.r_[prices[members], 0][:, None]
+        scores = system.badness(solution.moves()) + total + change
+        scores[:, members] = np.inf
+        for move in np.argsort(scores, axis=None)[:PATIENCE]:
+            out, into = divmod(int(move), scores.shape[1])
+            moved = {*subset[:out], *subset[out + 1 :], into} - {len(prices)}
+            if np.isfinite(scores[out, into]):
+                heapq.heappush(queue, (scores[out, into], tuple(sorted(moved))))
+    return sorted(visited.values(), key=lambda choice: choice.score)

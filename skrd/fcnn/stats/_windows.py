@@ -1,0 +1,163 @@
+"""The test functions under which a residual is averaged: products of modes in time and in space.
+
+Modes nearly diagonalise the residual's covariance (Whittle's approximation), so each average gets
+a weight of its own and no large matrix is factorised. Only the band in which the snapshots stand
+above their noise is kept. At a side whose condition is unknown the modes taper to zero, so that
+derivatives move onto them with no boundary term.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.polynomial.chebyshev import chebvander
+from scipy.fft import dctn, idctn
+from scipy.linalg import null_space
+
+from ._noise import Noise
+
+# The most cells at a side on which the modes vanish. With fewer, the edge leaks into a fourth
+# derivative; a short axis cannot spare so many, and gives half the root of its length.
+TAPER = 6
+# Of a grid's modes in space. Products of finer ones alias, and stencils differ most on them.
+BAND_SHARE = 2 / 3
+DYNAMIC_RANGE = 1e-10  # a mode with less of the peak's power holds only the error of a scheme
+MAX_ROWS = 2**15  # averages of one species in one block; more cost time and add little
+
+
+class Side(NamedTuple):
+    """How the modes end: they leave out `skip` cells, then taper or have no slope."""
+
+    skip: int = 0
+    tapers: bool = True
+
+
+Ends = tuple[Side, Side] | None  # of one axis; None if it is periodic
+
+
+@lru_cache(maxsize=64)
+def axis_modes(
+    n: int, band: int, ends: Ends, order: int = 0, space_order: int | str = 2
+) -> torch.Tensor:
+    """Return orthonormal modes φ as rows, or for `order` p the rows that give ``φ · ∂ᵖg`` from g.
+
+    They are sums of the `band` lowest cosines, ``φ = Re Σ c exp(ikx)``, and summation by parts
+    multiplies each by ``(-ik)ᵖ``, or by the symbol of the central stencil.
+    """
+    skip = (0, 0) if ends is None else (ends[0].skip, ends[1].skip)
+    k, waves, coef = _cosines(n - sum(skip), band, ends)
+    odd, even = (k, k) if space_order == "spectral" else (np.sin(k), 2 * np.sin(k / 2))
+    symbol = (-1j * odd) ** (order % 2) * (-(even**2)) ** (order // 2)
+    return torch.from_numpy(np.pad((coef * symbol @ waves).real, [(0, 0), skip]))
+
+
+@lru_cache(maxsize=16)
+def _cosines(n: int, band: int, ends: Ends) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return wavenumbers, their waves on the cells, and each mode's coefficients."""
+    x = np.arange(n) + 0.5
+    zeros = [0, 0] if ends is None else [side.tapers * min(TAPER, round(n**0.5 / 2)) for side in ends]
+    number = np.arange(min(band + sum(zeros), n))
+    if ends is None:
+        k = (number + 1) // 2 * (2 * np.pi / n)
+        waves = np.exp(1j * (k[:, None] * x - (number % 2 * np.pi / 2)[:, None]))
+    else:
+        k = number * (np.pi / n)
+        waves = np.exp(1j * k[:, None] * x)
+    norms = np.linalg.norm(waves.real, axis=1, keepdims=True)
+    if not any(zeros):
+        return k, waves / norms, np.eye(len(k))
+    # On the first m cells the cosines span cos(k/2) times the polynomials of degree below m in
+    # sin²(k/2). In that form the conditions stay well scaled however fine the grid.
+    squares = np.sin(k / 2) ** 2
+    near = chebvander(2 * squares / squares.max() - 1, max(zeros)) * np.cos(k / 2)[:, None] / norms
+    free = null_space(np.c_[near[:, : zeros[0]], (-1) ** number[:, None] * near[:, : zeros[1]]].T)
+    # The smoothest first, by the size of their fourth derivative.
+    rotation = np.linalg.svd(k[:, None] ** 4 * free, full_matrices=False)[2][::-1]
+    return k, waves / norms, rotation @ free.T
+
+
+def time_modes(n_intervals: int, band: int) -> np.ndarray:
+    """Return the lowest sines, which diagonalise the covariance of ``ε[i + 1] - a ε[i]``."""
+    number, place = np.arange(1, min(band, n_intervals) + 1), np.arange(1, n_intervals + 1)
+    return np.sin(np.outer(number, place) * (np.pi / (n_intervals + 1)))
+
+
+def denoised(fields: np.ndarray, noise: Noise) -> np.ndarray:
+    """Return ``(n, *grid)`` without the cosines that noise could have made."""
+    axes = range(1, fields.ndim)
+    modes = dctn(fields, axes=axes, norm="ortho")
+    is_signal = modes**2 > _threshold(modes.size, fields.shape[1:], noise)
+    return idctn(modes * is_signal, axes=axes, norm="ortho")
+
+
+def _threshold(n_modes: int, grid: tuple[int, ...], noise: Noise) -> np.ndarray:
+    """Return the power that one of N modes of noise passes once in a hundred: 2 log(100 N) σ²."""
+    wavenumber = np.sqrt(sum(k**2 for k in np.ix_(*(np.arange(n) * np.pi / n for n in grid))))
+    return 2 * math.log(100 * n_modes) * noise.std**2 * noise.power(wavenumber)
+
+
+def signal_band(frames: np.ndarray, noises: list[Noise]) -> tuple[int, ...]:
+    """Return how many modes in time and along each axis hold signal, in ``(n, t, species, *grid)``."""
+    shape = (frames.shape[1], *frames.shape[3:])
+    strong = np.zeros(shape, bool)
+    for s, noise in enumerate(noises):
+        values = frames[:, :, s]
+        power = dctn(values - values.mean(), axes=range(1, values.ndim), norm="ortho") ** 2
+        level = _threshold(power.size, shape[1:], noise)
+        strong |= (power > level + DYNAMIC_RANGE * power.max()).any(axis=0)
+    places = np.nonzero(strong)
+    limits = [shape[0] - 1, *(math.ceil(BAND_SHARE * n) for n in shape[1:])]
+    band = np.minimum([place.max(initial=0) + 3 for place in places], limits)
+    while len(frames) * band.prod() > MAX_ROWS and band.max() > TAPER:
+        band[band.argmax()] *= 0.9
+    return tuple(band.tolist())
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The modes of one block of frames."""
+
+    band: tuple[int, ...]  # in time, then along each axis
+    ends: tuple[Ends, ...]
+    dx: tuple[float, ...]
+
+    def in_space(
+        self, field: torch.Tensor, orders: tuple[int, ...] = (), space_order: int | str = 2
+    ) -> torch.Tensor:
+        """Turn the grid axes of ``∂^orders field`` into modes."""
+        ndim, scale = len(self.ends), 1.0
+        for axis in reversed(range(ndim)):
+            order, n = orders[axis] if orders else 0, field.shape[axis - ndim]
+            modes = axis_modes(n, self.band[1 + axis], self.ends[axis], order, space_order)
+            field = along(modes.to(field), field, axis - ndim)
+            scale /= self.dx[axis] ** order
+        return field * scale
+
+    def shape(self, grid: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the number of modes along each axis."""
+        return tuple(len(axis_modes(*axis, 0, 2)) for axis in zip(grid, self.band[1:], self.ends, strict=True))
+
+    def caution(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Return how fast, in intervals, a law that is not known yet might damp each mode.
+
+        That of the fourth order does so fastest, and leaves only the coarse modes with signal.
+        """
+        return 1 + sum(m**2 for m in np.ix_(*(4 * np.arange(n) / n for n in shape))) ** 2
+
+    def to_cells(self, modes: torch.Tensor, grid: tuple[int, ...]) -> torch.Tensor:
+        """Return the field within the band that has these modes."""
+        for axis, n in enumerate(grid):
+            matrix = axis_modes(n, self.band[1 + axis], self.ends[axis], 0, 2)
+            modes = along(matrix.to(modes).T, modes, axis - len(grid))
+        return modes
+
+
+def along(matrix: torch.Tensor, field: torch.Tensor, axis: int) -> torch.Tensor:
+    """Apply `matrix` along one axis, without transposing the field."""
+    axis %= field.ndim
+    if axis == field.ndim - 1:
+        return field @ matrix.T
+    return (matrix @ field.flatten(axis + 1)).unflatten(-1, field.shape[axis + 1 :])
