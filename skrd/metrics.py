@@ -1,15 +1,17 @@
 """Errors of a forecast."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._torch import as_array
 from ._validation import check_integer
+from .fcnn import FCNNRegressor
 
 __all__ = ["relative_l2_error", "rollout_scorer"]
 
@@ -44,42 +46,46 @@ def relative_l2_error(y_true: ArrayLike, y_pred: ArrayLike, *, center: bool = Tr
     return error / size
 
 
-def rollout_scorer(n_steps: int = 1) -> Callable[[Any, ArrayLike, ArrayLike], float]:
+def rollout_scorer(n_steps: int = 1) -> Callable[..., float]:
     """Return a scorer for `GridSearchCV`: minus the `relative_l2_error` of a forecast.
 
-    It takes fields of any shape, which scikit-learn's named scorers do not. A forecast that
-    blows up scores minus infinity.
+    It takes fields of any shape, movies and `times`, which scikit-learn's named scorers do not. A
+    forecast that blows up scores minus infinity.
 
     Parameters
     ----------
     n_steps : int, default=1
-        How many intervals to forecast. For more than one, the pairs that are scored must be in
-        the order of a movie, so split them without shuffling.
+        How many intervals to forecast. For more than one, the pairs that are scored must follow
+        one another in a movie, so split them without shuffling.
     """
-    return partial(_score_rollout, n_steps=check_integer(n_steps, "n_steps"))
+    return _RolloutScorer(check_integer(n_steps, "n_steps"))
 
 
-def _score_rollout(estimator: Any, X: ArrayLike, y: ArrayLike, n_steps: int) -> float:
-    before, after = as_array(X, "X"), as_array(y, "y")
-    if n_steps > 1:
-        if isinstance(estimator, Pipeline) and len(estimator) > 1:
-            X = estimator[:-1].transform(X)
-            before, estimator = as_array(X, "X"), estimator[-1]
-        links = [
-            np.array_equal(a, b, equal_nan=True) for a, b in zip(after, before[1:], strict=False)
-        ]
-        starts = np.array(
-            [i for i in range(len(before) - n_steps + 1) if all(links[i : i + n_steps - 1])]
-        )
-        if not len(starts):
-            raise ValueError(
-                f"Scoring {n_steps} steps needs that many consecutive pairs of a movie "
-                "(y[i] equal to X[i + 1]). Do not shuffle, or lower n_steps."
-            )
-        X, after = before[starts], after[starts + n_steps - 1]
-    try:
-        return -relative_l2_error(
-            after, estimator.predict(X, **({"n_steps": n_steps} if n_steps > 1 else {}))
-        )
-    except FloatingPointError:
-        return -np.inf
+@dataclass(frozen=True)
+class _RolloutScorer:
+    n_steps: int
+
+    def __call__(
+        self, estimator: Any, X: ArrayLike, y: ArrayLike | None = None, times: Any = None
+    ) -> float:
+        while not isinstance(estimator, FCNNRegressor):
+            if isinstance(estimator, Pipeline):
+                X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+                estimator = estimator[-1]
+            elif hasattr(estimator, "best_estimator_"):
+                estimator = estimator.best_estimator_
+            elif self.n_steps == 1 and y is not None and times is None:
+                return -relative_l2_error(y, estimator.predict(X))
+            else:
+                raise ValueError(
+                    f"Movies, times and n_steps need an FCNNRegressor; got {estimator}."
+                )
+        try:
+            return -relative_l2_error(*estimator._hindcast(X, y, times, self.n_steps)[:2])
+        except FloatingPointError:
+            return -np.inf
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner="rollout_scorer")
+        request.score.add_request(param="times", alias=True)
+        return request

@@ -1,6 +1,6 @@
-"""The five-point stencil regressor."""
+"""The regressor that finds a law from snapshots."""
 
-from ._layout import extract_patches
 from ._regressor import FCNNRegressor
+from .data import extract_patches
 
 __all__ = ["FCNNRegressor", "extract_patches"]

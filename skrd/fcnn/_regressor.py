@@ -1,87 +1,109 @@
 """The scikit-learn face of FCNN. Saved estimators name this module, so it must not move."""
 
+import math
 import warnings
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import Tags, column_or_1d
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._compile import COMPILE_OPTIONS
 from .._estimator import Estimator
-from .._torch import as_array, resolve_device
-from .._validation import (
-    check_integer,
-    check_option,
-    check_real,
-    check_seed,
-    check_shape,
-    check_spacing,
-    check_verbose,
-    is_keyword,
-)
-from ..exceptions import ExtrapolationWarning
-from ..pde import MAX_SUBSTEPS, Equation, Scheme, as_fields, check_boundary, forecast
-from ._adam import fit_adam
-from ._fitting import fit_least_squares, fit_more, with_boundary
-from ._layout import Layout, detect_layout
-from ._missing import fill_fields
-from ._one_step import Regression
-from ._pairs import Pairs, check_values, survey
+from .._torch import default_modes
+from .._validation import check_integer, check_option, check_seed
+from ..exceptions import BoundaryWarning, ExtrapolationWarning
+from ..pde import Equation, as_fields, check_mask, squeeze_frames
+from ._contract import Estimate, Settings
+from ._fitting import fit_adam, fit_law, fit_more
+from ._forecast import Forecaster, fitted_roughness
+from ._migration import from_format_1
+from ._parameters import LEARNING_RATE, check_number, check_settings
 from ._report import fitted_attributes, warn_about
-from ._settings import MAX_DEGREE, Estimate, Settings
+from ._summary import Summary
+from .data import (
+    Labels,
+    Layout,
+    Reader,
+    Snapshots,
+    check_values,
+    fill_fields,
+    is_interval,
+    survey,
+    times_after,
+)
+
+DESCRIPTION = ("dx", "dt", "ndim", "grid_shape", "n_species", "mask", "nan_policy")
 
 
 class FCNNRegressor(RegressorMixin, Estimator):
-    """Learn a reaction-diffusion law from pairs of snapshots, and forecast with it.
+    """Learn a law from a movie or from pairs of snapshots, and forecast with it.
 
-    The law is ``u_t = ∇·(D(u)∇u) + f(u)`` with polynomial D and f. It is run by the explicit
-    five-point scheme, which is the network of Kim and Choi's FCNN.
+    The law is found among reaction, diffusion and transport terms, or has the form that
+    `equation` gives. One explicit five-point step of it is the network of Kim and Choi's FCNN.
 
     Parameters
     ----------
     degree : int or "auto", default="auto"
         Highest power in the reaction, at most 30.
+    terms : {"auto", "reaction-diffusion"}, default="auto"
+        Search every kind of term, or only diffusion and a polynomial reaction.
+    diffusion_degree : int or "auto", default="auto"
+        Highest power in D(u), at most 4.
     sparse : bool, default=True
         Drop terms that the data do not support, and tie the axes' diffusion when they agree.
-    dx : float or sequence of float, default=1.0
-        The cell size, or one for each axis.
-    dt : float, default=1.0
-        The time between snapshots.
-    boundary : {"auto", "neumann", "reflect", "periodic", "dirichlet"} or sequence, default="auto"
-        The boundary condition, or one for each axis. The ghost cell is the edge cell for
-        "neumann" and the second cell for "reflect"; with "dirichlet" edge cells keep their value.
+    equation : str or list of str, optional
+        A law whose unknown names are the parameters to fit, such as
+        ``"u_t = D Δu + r u (1 - u/K)"``; or rival laws, of which the best is kept.
+    constants : dict, optional
+        Fixed numbers, or arrays on the grid, for names in `equation`.
+    start : dict, optional
+        First guesses of its parameters. An ordinary fit needs none.
+    bounds : dict, optional
+        ``(low, high)`` for any of its parameters, with `None` for no limit.
+    dx : float or sequence of float, optional
+        The cell size, or one for each axis. By default from xarray's coordinates, and else 1.
+    dt : float or timedelta, optional
+        The time between snapshots, and the step of a forecast. By default the median interval
+        of `times` or of xarray's coordinate, and else 1.
+    boundary : str, sequence or dict, default="auto"
+        As for `simulate`, where "auto" may stand for all sides or for some. A condition may hold
+        parameters to fit, as ``{"x": "u_n = -h u"}`` does.
+    mask : array-like of bool, optional
+        True inside the domain, whose walls have no flux. Cells outside may hold anything, and are
+        NaN in a forecast.
     ndim : int, optional
-        Space dimensions, 1 to 3. By default 2, or the length of `grid_shape`.
+        Space dimensions, 1 to 3. By default 2, or what `grid_shape` or xarray's names show.
     grid_shape : tuple of int, optional
         Set it when each row of a 2-D `X` is a flattened field.
     n_species : int, default=1
         Coupled fields, on the axis just before the grid axes.
     substeps : int or "auto", default="auto"
-        Time steps inside one snapshot interval.
-    diffusion_degree : int, default=0
-        Degree of D(u), at most 4.
+        Euler steps inside one snapshot interval. "auto" takes time to be continuous, unless the
+        data shows the steps that made it.
     nan_policy : {"raise", "omit"}, default="raise"
         With "omit", cells that are NaN count as not observed.
     solver : {"auto", "adam"}, default="auto"
-        Least squares, or the paper's training of one explicit step with all its terms.
+        Least squares, or the paper's training of one explicit step.
     learning_rate : float, default=0.01
         Adam's step size.
     max_iter : int, default=10000
-        The most epochs that Adam runs.
+        The most epochs of Adam, or rounds of Gauss-Newton.
     tol : float, default=1e-24
-        Adam stops once the mean squared error, with the data scaled to [-1, 1], is below this.
+        The fit stops once the mean squared error, with the data scaled to [-1, 1], is below this.
+    n_jobs : int, optional
+        Workers, through joblib, for the passes over a large movie.
     device : str or torch.device, optional
         Where to step in time. By default CUDA when present, and else the CPU.
     compile : bool or "auto", default="auto"
         Whether to compile the step for forecasts. "auto" does so when the job repays it.
     random_state : int or RandomState, optional
-        Seeds Adam's start and its held-out cells. Least squares is deterministic.
+        Seeds Adam's start and its held-out cells. All else is deterministic.
     verbose : bool, default=False
         Show progress bars.
 
@@ -89,26 +111,36 @@ class FCNNRegressor(RegressorMixin, Estimator):
     ----------
     equation_ : Equation
         The law, in the units of `dx` and `dt` like all the coefficients below.
+    parameters_, parameters_stderr_ : dict of float
+        Every coefficient and its standard error, by its name in `equation` or by its term's text.
+    covariance_ : ndarray of shape (n_parameters, n_parameters)
+        Their covariance, in that order. It is NaN for Adam.
+    alternatives_ : list of (str, float)
+        The runners-up, each with how much worse it scored.
+    source_ : ndarray or None
+        A source field that is fixed in time, if the data needs one.
+    boundary_, substeps_, space_order_
+        The values with which `simulate` reproduces `predict`.
     diffusion_, diffusion_stderr_ : ndarray of shape (n_species, ndim)
-        The constant part of D, and its standard error.
-    diffusion_coef_ : ndarray of shape (n_species, ndim, diffusion_degree + 1)
-        All coefficients of D, by rising power.
+        The constant part of each species' own D, and its standard error.
+    diffusion_coef_ : ndarray of shape (n_species, ndim, n_powers)
+        All coefficients of a polynomial D, by rising power.
     reaction_powers_ : ndarray of shape (n_terms, n_species)
-        The exponents of each reaction term, like ``PolynomialFeatures.powers_``.
+        The exponents of each polynomial reaction term, like ``PolynomialFeatures.powers_``.
     reaction_coef_, reaction_coef_stderr_ : ndarray of shape (n_species, n_terms)
-        Their coefficients and standard errors. Both are 0 for a term that was dropped.
+        Their coefficients and standard errors. A term that was dropped is 0, and has the error
+        that it would have had.
+    degree_ : int
+        The highest of those powers.
     stencil_ : ndarray of shape (n_species, 3, ..., 3)
-        The kernel of one sub-step of constant diffusion. It sums to 1.
-    degree_, substeps_ : int
-        The values in use.
-    boundary_ : str or tuple of str
-        The boundary in use; a tuple if the axes differ.
+        The kernel of one sub-step of constant diffusion, or in continuous time of the longest
+        stable one. It sums to 1.
     dx_, dt_ : ndarray of shape (ndim,), float
-        The cell sizes and the interval of the fit.
+        The cell sizes, and the step of a forecast.
     unexplained_ : float
         The share of the squared change between snapshots, after averaging, that the law leaves.
     data_range_ : ndarray of shape (n_species, 2)
-        The lowest and highest value seen.
+        The lowest and highest value fitted.
     n_iter_ : int
         Adam epochs or Gauss-Newton rounds.
 
@@ -124,53 +156,72 @@ class FCNNRegressor(RegressorMixin, Estimator):
     (11, 100, 100)
     """
 
-    boundary_: str | tuple[str, ...]
-    substeps_: int
+    # With metadata routing on, a search hands `times` to both without being asked.
+    __metadata_request__fit: ClassVar = {"times": True}
+    __metadata_request__score: ClassVar = {"times": True}
+
+    boundary_: Any
+    substeps_: int | str
+    space_order_: int | str
     diffusion_: np.ndarray
     data_range_: np.ndarray
     dx_: np.ndarray
     dt_: float
-    _law: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+    _estimate: dict[str, Any]
     _trusted_range: np.ndarray
 
     def __init__(
         self,
         degree: int | str = "auto",
         *,
+        terms: str = "auto",
+        diffusion_degree: int | str = "auto",
         sparse: bool = True,
-        dx: float | Sequence[float] = 1.0,
-        dt: float = 1.0,
-        boundary: str | Sequence[str] = "auto",
+        equation: str | Sequence[str] | None = None,
+        constants: Mapping[str, ArrayLike] | None = None,
+        start: Mapping[str, float] | None = None,
+        bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+        dx: float | Sequence[float] | None = None,
+        dt: Any = None,
+        boundary: str | Sequence[str] | Mapping[str, str] = "auto",
+        mask: ArrayLike | None = None,
         ndim: int | None = None,
         grid_shape: Sequence[int] | None = None,
         n_species: int = 1,
         substeps: int | str = "auto",
-        diffusion_degree: int = 0,
         nan_policy: str = "raise",
         solver: str = "auto",
-        learning_rate: float = 0.01,
+        learning_rate: float = LEARNING_RATE,
         max_iter: int = 10_000,
         tol: float = 1e-24,
+        n_jobs: int | None = None,
         device: str | torch.device | None = None,
         compile: bool | str = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
     ) -> None:
         self.degree = degree
+        self.terms = terms
+        self.diffusion_degree = diffusion_degree
         self.sparse = sparse
+        self.equation = equation
+        self.constants = constants
+        self.start = start
+        self.bounds = bounds
         self.dx = dx
         self.dt = dt
         self.boundary = boundary
+        self.mask = mask
         self.ndim = ndim
         self.grid_shape = grid_shape
         self.n_species = n_species
         self.substeps = substeps
-        self.diffusion_degree = diffusion_degree
         self.nan_policy = nan_policy
         self.solver = solver
         self.learning_rate = learning_rate
         self.max_iter = max_iter
         self.tol = tol
+        self.n_jobs = n_jobs
         self.device = device
         self.compile = compile
         self.random_state = random_state
@@ -186,111 +237,174 @@ class FCNNRegressor(RegressorMixin, Estimator):
     def fit(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
+        *,
+        times: ArrayLike | None = None,
     ) -> Self:
-        """Learn the law that takes `X` to `y`.
+        """Learn the law of a movie, or the law that takes `X` to `y`.
 
         Parameters
         ----------
-        X : array-like
-            The earlier snapshots: fields ``([n,] [n_species,] *grid)``, flattened rows
-            ``(n, n_cells)`` with `grid_shape`, or patches ``(n, [n_species,] *window)``.
-        y : array-like
+        X : array-like or list of array-like
+            Without `y`, a movie ``(n_frames, [n_species,] *grid)`` or a list of movies of any
+            sizes. With `y`, the earlier snapshots: fields ``([n,] [n_species,] *grid)``, flattened
+            rows ``(n, n_cells)`` with `grid_shape`, or patches ``(n, [n_species,] *window)``.
+        y : array-like, optional
             The later snapshots, shaped like `X`; for patches, each centre cell's next value.
         X_val, y_val : array-like, optional
-            Pairs on which ``solver="adam"`` picks its best epoch. By default a tenth of the cells.
+            Data on which ``solver="adam"`` picks its best epoch. By default a tenth of the cells.
+        times : array-like, optional
+            The time of each frame, or one such array for each movie. With `y` it is ``(n, 2)``:
+            the time of each `X` and of its `y`. Dates and durations are read as seconds.
         """
         with self._fitting(afresh=True):
-            pairs = self._read_pairs(X, y, reset=True)
-            settings, regression = self._settings(pairs), None
+            reader = self._reader(is_fitted=False)
+            snapshots = self._read(reader, X, y, times)
+            settings = check_settings(vars(self), snapshots, reader)
+            if (X_val is not None and self.solver != "adam") or (
+                X_val is None and y_val is not None
+            ):
+                raise ValueError("X_val is for solver='adam' only, and y_val goes with X_val.")
             if self.solver == "adam":
-                held = None if X_val is None else self._read_pairs(X_val, y_val, reset=False)
+                held = None if X_val is None else self._read(reader, X_val, y_val, None)
                 rng = check_seed(self.random_state)
-                estimate = fit_adam(
-                    pairs, held, settings, rng, self.learning_rate, self.max_iter, self.tol
-                )
-                estimate = with_boundary(estimate, pairs, settings)
+                estimate = fit_adam(snapshots, held, settings, rng, float(self.learning_rate))
             else:
-                estimate, regression = fit_least_squares(pairs, settings)
-            self._store(estimate, regression, pairs.span, settings)
+                estimate = fit_law(snapshots, settings)
+            self._store(estimate, settings, snapshots, reader)
         return self
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Add pairs to a least-squares fit of one explicit step for each interval.
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, *, times: ArrayLike | None = None
+    ) -> Self:
+        """Add data to a least-squares fit of one explicit step for each interval.
 
         The result is that of `fit` on all the data so far, as long as that data is one step.
         """
         is_first = not hasattr(self, "degree_")
         with self._fitting(afresh=is_first):
-            pairs = self._read_pairs(X, y, reset=is_first)
-            settings = self._settings(pairs)
-            if (
-                self.solver == "adam"
-                or (settings.substeps or 1) > 1
-                or not (is_first or self._seen)
-            ):
+            reader = self._reader(is_fitted=not is_first)
+            snapshots = self._read(reader, X, y, times)
+            settings = check_settings(vars(self), snapshots, reader)
+            state = None if is_first else self._estimate["state"]
+            is_one_step = self.solver != "adam" and (settings.substeps or 1) == 1
+            if not is_one_step or settings.equations or state == {}:
                 raise ValueError(
                     "partial_fit extends only a least-squares fit of one explicit step, not one "
-                    "by Adam or through sub-steps. Use fit, which streams over memory maps."
+                    "by Adam, of an equation, or through sub-steps. Use fit, which streams over "
+                    "memory maps."
                 )
-            earlier = None if is_first else Regression.from_state(self._seen)
-            boundary = None if is_first else check_boundary(self.boundary_, len(settings.dx))
-            estimate, regression = fit_more(pairs, settings, earlier, boundary)
-            self._store(estimate, regression, regression.span, settings)
+            interval = reader.dt or (snapshots.dt if is_first else self.dt_)
+            if not (snapshots.is_even and is_interval(snapshots.dt, interval)):
+                raise ValueError(f"partial_fit needs every interval of times to be {interval:g}.")
+            estimate = fit_more(snapshots, settings, state, getattr(self, "boundary_", None))
+            self._store(estimate, settings, snapshots, reader)
         return self
 
-    def predict(self, X: ArrayLike, n_steps: int = 1) -> np.ndarray:
-        """Forecast `n_steps` snapshot intervals ahead, in the layout that `fit` took."""
-        check_is_fitted(self)
-        layout, array = Layout(*self._layout), as_array(X, "X")
-        if layout.kind != "fields" and array.ndim > 1:
-            validate_data(
-                self, X if hasattr(X, "columns") else array, reset=False, skip_check_array=True
-            )
-        fields = layout.read(array)
-        if layout.kind != "patches":
-            return self._forecast(fields, True, n_steps, None).reshape(array.shape)
-        if n_steps != 1:
-            raise ValueError("Patches determine one step only. Use rollout to forecast fields.")
-        centers = self._forecast(layout.stencils(fields), True, 1, None)
-        return centers.reshape(*centers.shape[: -layout.ndim], -1)[..., 3**layout.ndim // 2].copy()
+    def predict(
+        self, X: ArrayLike, n_steps: int = 1, *, return_std: bool = False, t0: float = 0.0
+    ) -> Any:
+        """Forecast `n_steps` intervals of `dt_` ahead, in the layout that `fit` took.
 
-    def rollout(self, X: ArrayLike, n_steps: int = 1, save_every: int = 1) -> np.ndarray:
+        Parameters
+        ----------
+        X : array-like
+            The snapshots to start from.
+        n_steps : int, default=1
+            How many intervals to advance.
+        return_std : bool, default=False
+            Also return the standard deviation of the forecast about the true field. It covers the
+            errors of the parameters and the noise in `X`, but not a wrong form of law.
+        t0 : float, default=0.0
+            The time of `X`, for a law or a boundary condition that holds ``t``.
+
+        Returns
+        -------
+        mean : ndarray
+            The forecast; with `return_std`, a tuple of that and its standard deviation.
+        """
+        reader, t0 = self._reader(is_fitted=True), check_number(t0, "t0")
+        layout, (array, restore) = Layout(*self._layout), reader.arrange(X, "X")
+        self._check_features(reader, X, reset=False)
+        fields = layout.read(np.asarray(array))
+        if layout.kind == "patches" and n_steps != 1:
+            raise ValueError("Patches determine one step only. Use rollout to forecast fields.")
+        fields, forecaster = self._start_from(layout.stencils(fields))
+        results = [forecaster.run(fields, t0, n_steps=n_steps)[:, 0]]
+        if check_option(return_std, "return_std", (True, False)):
+            with default_modes():
+                deviation = forecaster.deviation(fields, self._roughness, t0, n_steps)
+            results.append(deviation.astype(results[0].dtype))
+        results = [restore(layout.write(result, array.shape)) for result in results]
+        return tuple(results) if return_std else results[0]
+
+    def rollout(
+        self,
+        X: ArrayLike,
+        n_steps: int = 1,
+        save_every: int = 1,
+        *,
+        times: ArrayLike | None = None,
+        t0: float = 0.0,
+    ) -> np.ndarray:
         """Forecast a movie from fields ``([n,] [n_species,] *grid)``.
 
-        The frames are `X`, every `save_every`-th step, and step `n_steps`. Time is the first
-        axis for one field, and the second for a batch.
+        The frames are `X`, every `save_every`-th step, and step `n_steps`; or else those at
+        `times`. `X` is at the time `t0`, or at the first date if `times` holds dates. Time is the
+        first axis for one field, and the second for a batch.
+        """
+        array, restore = self._reader(is_fitted=True).arrange(X, "X", batch_first=True)
+        layout, t0 = Layout(*self._layout), check_number(t0, "t0")
+        fields, is_batch = as_fields(np.asarray(array), layout.n_species, layout.ndim, "X")
+        fields, forecaster = self._start_from(fields)
+        if times is None:
+            every = check_integer(save_every, "save_every")
+            frames = forecaster.run(fields, t0, n_steps=n_steps, save_every=every)
+        elif (n_steps, save_every) != (1, 1):
+            raise ValueError("times takes the place of n_steps and save_every. Leave those out.")
+        else:
+            frames = forecaster.run_to(fields, times_after(times, t0), t0)
+        movie = np.moveaxis(squeeze_frames(frames, is_batch, True), int(is_batch), 0)
+        return np.moveaxis(restore(movie), 0, int(is_batch))
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        times: ArrayLike | None = None,
+    ) -> float:
+        """Return R² of the forecast of each next frame, over all cells and averaged over species.
+
+        The data is as for `fit`, and `sample_weight` has one weight for each interval.
+        """
+        true, predicted, samples = self._hindcast(X, y, times)
+        weights = None
+        if sample_weight is not None:
+            weights = np.asarray(sample_weight, float).ravel()
+            if len(weights) != samples[-1] + 1:
+                raise ValueError(
+                    f"Expected sample_weight with {samples[-1] + 1} weights, one for each "
+                    f"interval; got {len(weights)}."
+                )
+        seen = ~np.isnan(true).any(axis=1)
+        weights = None if weights is None else weights[samples[seen]]
+        return float(r2_score(true[seen], predicted[seen], sample_weight=weights))
+
+    def summary(self) -> Summary:
+        """Return the law, its intervals, the noise, the test of fit, omissions and runners-up.
+
+        The result is text, and shows as tables in a notebook.
         """
         check_is_fitted(self)
-        layout = Layout(*self._layout)
-        fields, is_batch = as_fields(as_array(X, "X"), layout.n_species, layout.ndim, "X")
-        return self._forecast(fields, is_batch, n_steps, check_integer(save_every, "save_every"))
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return R² of the forecast over all cells, averaged over the species."""
-        predicted, true = self.predict(X), as_array(y, "y")
-        layout = Layout(*self._layout)
-        if true.shape != predicted.shape and (true.size, layout.kind) != (
-            len(predicted),
-            "patches",
-        ):
-            raise ValueError(f"Expected y in the layout {predicted.shape}; got {true.shape}.")
-        n_samples = len(predicted if layout.kind == "patches" else layout.read(predicted))
-        true, predicted = (
-            array.reshape(n_samples, layout.n_species, -1).swapaxes(1, 2).astype(float)
-            for array in (true, predicted)
-        )
-        check_values(*survey(true.swapaxes(1, 2)), "y", self.nan_policy)
-        seen = ~np.isnan(true).any(axis=2)
-        weights = np.reshape(1.0 if sample_weight is None else sample_weight, (-1, 1)) * seen
-        return float(r2_score(true[seen], predicted[seen], sample_weight=weights[seen]))
+        return Summary.of(Estimate(**self._estimate))
 
     @property
     def equation_(self) -> Equation:
-        check_is_fitted(self)
-        return Equation.from_coefficients(*self._law)
+        return self._forecaster().law
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -298,78 +412,58 @@ class FCNNRegressor(RegressorMixin, Estimator):
         tags.input_tags.allow_nan = self.nan_policy == "omit"
         return tags
 
-    def _read_pairs(self, X: Any, y: Any, reset: bool) -> Pairs:
-        n_species = check_integer(self.n_species, "n_species")
-        ndim = None if self.ndim is None else check_integer(self.ndim, "ndim", maximum=3)
-        grid = None if self.grid_shape is None else check_shape(self.grid_shape, "grid_shape")
-        if y is None:
-            raise ValueError("FCNNRegressor requires y to be passed, but the target y is None.")
-        before, after = as_array(X, "X"), as_array(y, "y")
-        if before.size == 0:
-            validate_data(self, before, allow_nd=True)  # scikit-learn's own words for this
-        if after.shape == (*before.shape[:1], 1) != before.shape and n_species == 1:
-            after = column_or_1d(after, warn=True)
-        if reset:
-            self._layout: tuple[Any, ...] = tuple(
-                detect_layout(before, after, ndim, grid, n_species)
-            )
-        layout = Layout(*self._layout)
-        if layout.kind != "fields":
-            validate_data(
-                self, X if hasattr(X, "columns") else before, reset=reset, skip_check_array=True
-            )
-        pairs = layout.pairs(before, after)
-        check_values(
-            *pairs.survey, "X or y", check_option(self.nan_policy, "nan_policy", ("raise", "omit"))
-        )
-        return pairs
+    def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        return from_format_1(state)
 
-    def _settings(self, pairs: Pairs) -> Settings:
-        check_option(self.compile, "compile", COMPILE_OPTIONS)
-        check_option(self.solver, "solver", ("auto", "adam"))
-        check_seed(self.random_state)
-        check_real(self.dt, "dt")
-        check_real(self.learning_rate, "learning_rate")
-        check_real(self.tol, "tol", allow_zero=True)
-        check_integer(self.max_iter, "max_iter")
-        substeps = (
-            None
-            if is_keyword(self.substeps)
-            else check_integer(self.substeps, "substeps", 1, MAX_SUBSTEPS)
-        )
-        if (substeps or 1) > 1 and (pairs.is_patches or self.solver == "adam"):
-            raise ValueError(f"Patches and solver='adam' fit one step; got substeps={substeps}.")
-        ndim = len(pairs.grid)
-        return Settings(
-            degree=None
-            if is_keyword(self.degree)
-            else check_integer(self.degree, "degree", 0, MAX_DEGREE),
-            sparse=check_option(self.sparse, "sparse", (True, False)),
-            dx=check_spacing(self.dx, ndim),
-            boundary=check_boundary(self.boundary, ndim, "auto"),
-            substeps=substeps,
-            diffusion_degree=check_integer(self.diffusion_degree, "diffusion_degree", 0, 4),
-            device=resolve_device(self.device),
-            verbose=check_verbose(self.verbose),
-        )
+    def _reader(self, is_fitted: bool) -> Reader:
+        """Return a reader of new data, which after a fit must lie as the fitted data did."""
+        reader = Reader(**{name: getattr(self, name) for name in DESCRIPTION})
+        if is_fitted:
+            check_is_fitted(self)
+            reader.layout, reader.labels = Layout(*self._layout), Labels(*self._labels)
+            reader.usual_dt = self.dt_
+        return reader
+
+    def _read(self, reader: Reader, X: Any, y: Any, times: Any) -> Snapshots:
+        is_first = reader.layout is None
+        if not is_first and y is not None:
+            self._check_features(reader, X, reset=False)
+        snapshots = reader.read(X, y, times)
+        if is_first and y is not None:
+            self._check_features(reader, X, reset=True)
+        return snapshots
+
+    def _check_features(self, reader: Reader, X: Any, reset: bool) -> None:
+        """Keep scikit-learn's record of the columns of rows and patches."""
+        if reader.layout and reader.layout.kind != "fields":
+            table = X if hasattr(X, "columns") else reader.arrange(X, "X")[0]
+            if table.ndim > 1:
+                validate_data(self, table, reset=reset, skip_check_array=True)
 
     def _store(
-        self,
-        estimate: Estimate,
-        regression: Regression | None,
-        span: np.ndarray,
-        settings: Settings,
+        self, estimate: Estimate, settings: Settings, snapshots: Snapshots, reader: Reader
     ) -> None:
-        self._assign(
-            fitted_attributes(estimate, span, settings.dx, float(self.dt), settings.degree)
-        )
-        self._seen: dict[str, Any] = regression.to_state() if regression else {}
+        dt = reader.dt or snapshots.dt
+        if not isinstance(estimate.substeps, str) and not is_interval(snapshots.dt, dt):
+            estimate = replace(estimate, substeps=math.ceil(estimate.substeps * dt / snapshots.dt))
+        self._assign(fitted_attributes(estimate, settings, snapshots.dx, dt))
+        self._layout: tuple[Any, ...] = tuple(reader.layout or ())
+        self._labels: tuple[Any, ...] = tuple(reader.labels)
+        self._mask, self._roughness = snapshots.mask, fitted_roughness(estimate, snapshots)
+        self._is_even = snapshots.is_even and bool(is_interval(snapshots.dt, dt))
         warn_about(estimate)
 
-    def _forecast(
-        self, fields: np.ndarray, is_batch: bool, n_steps: int, save_every: int | None
-    ) -> np.ndarray:
-        span, has_nan = survey(fields)
+    def _forecaster(self) -> Forecaster:
+        check_is_fitted(self)
+        grid = {"dx": self.dx_, "dt": self.dt_, "mask": self._mask}
+        engine = {"device": self.device, "compile": self.compile, "verbose": self.verbose}
+        return Forecaster(Estimate(**self._estimate), grid | engine)
+
+    def _start_from(self, fields: np.ndarray) -> tuple[np.ndarray, Forecaster]:
+        """Return fields without gaps and what runs them, and warn of what cannot be trusted."""
+        forecaster, mask = self._forecaster(), self._mask
+        inside = fields if mask is None else fields[..., check_mask(mask, fields.shape[2:])]
+        span, has_nan = survey(inside)
         check_values(span, has_nan, "X", self.nan_policy)
         low, high = self._trusted_range
         if (outside := (span[0] < low) | (span[1] > high)).any():
@@ -380,9 +474,42 @@ class FCNNRegressor(RegressorMixin, Estimator):
                 ExtrapolationWarning,
                 stacklevel=3,
             )
-        boundary = check_boundary(self.boundary_, len(self.dx_))
-        scheme = Scheme.discretize(self.equation_, self.dx_, self.dt_, boundary, self.substeps_)
-        fields = fill_fields(fields) if has_nan else fields
-        return forecast(
-            scheme, fields, is_batch, n_steps, save_every, self.device, self.compile, self.verbose
-        )
+        if sides := forecaster.estimate.open_sides:
+            warnings.warn(
+                f"No boundary condition explains the data at {', '.join(sides)}, as in a crop or "
+                "at a driven surface, so the forecast will go wrong from there. If you know the "
+                "condition, set boundary.",
+                BoundaryWarning,
+                stacklevel=3,
+            )
+        if has_nan:
+            fields = fill_fields(fields if mask is None else np.where(mask, fields, np.nan))
+        return fields, forecaster
+
+    def _hindcast(
+        self, X: Any, y: Any, times: Any, n_steps: int = 1
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return true and forecast values ``(n_cells, n_species)``, and each cell's sample."""
+        reader = self._reader(is_fitted=True)
+        snapshots, layout = self._read(reader, X, y, times), Layout(*self._layout)
+        is_placeless = y is not None and self._forecaster().depends_on_time
+        if not snapshots.has_times and (is_placeless or not self._is_even):
+            raise ValueError(
+                "A score needs times, since the fitted intervals were not all dt_ or the law "
+                "holds t. In a search or cross-validation, scikit-learn passes times to the score "
+                "only after sklearn.set_config(enable_metadata_routing=True)."
+            )
+        tables, sizes = [], []
+        for before, after, bounds in snapshots.hops(n_steps):
+            fields, forecaster = self._start_from(layout.stencils(np.asarray(before)))
+            ends = forecaster.hindcast(fields, bounds)
+            both = np.array([after, layout.centers(ends)], float)
+            tables.append(np.moveaxis(both, 2, -1).reshape(2, -1, layout.n_species))
+            sizes += [both[0, 0, 0].size] * len(bounds)
+        if not tables:
+            raise ValueError(
+                f"Scoring {n_steps} steps needs that many consecutive pairs of a movie "
+                "(y[i] equal to X[i + 1]). Split it without shuffling, or lower n_steps."
+            )
+        true, predicted = np.concatenate(tables, axis=1)
+        return true, predicted, np.repeat(np.arange(len(sizes)), sizes)

@@ -7,10 +7,11 @@ import torch
 import xarray as xr
 from reference import assert_cubic_law, cubic, movie, pair, rough, smooth, step
 
-from skrd import FCNNRegressor
+from skrd import FCNNRegressor, equations, extract_patches
 from skrd.exceptions import ExtrapolationWarning, PoorFitWarning, UndeterminedWarning
 
 U, V = pair()
+HEAT = "u_t = D Δu"
 LINE_MOVIE = movie(rough(50), 20, ndim=1)
 
 
@@ -39,6 +40,34 @@ def read_only(array):
         (U * 1j, V, {}, "Complex"),
         (rough(6, 9, 9), rough(6, 9, 9), {"n_species": 6, "degree": 20}, "terms.*Lower degree"),
         (U, V, {"solver": "adam", "substeps": 3}, "one step"),
+        (U, None, {}, "Unless X is a movie"),
+        (U, V, {"mask": U[1:] > 0}, "mask must have the grid's shape"),
+        (U, V, {"learning_rate": 0.1}, "learning_rate is for solver='adam'"),
+        (U, V, {"n_jobs": 0}, "n_jobs"),
+        (U, V, {"boundary": {"z": "auto"}}, "keys of boundary"),
+        (U, V, {"start": {"D": 1}}, "start is for.*equation"),
+        (U, V, {"constants": {"D": 1}}, "constants is for.*equation"),
+        (U, V, {"equation": []}, "equation must be"),
+        (U, V, {"equation": equations.fisher()}, "no parameters left"),
+        (U, V, {"equation": "u_t = 2 Δu"}, "no parameter"),
+        (U, V, {"equation": "u_t = D Δu\nv_t = u"}, "n_species"),
+        (*extract_patches(U, V), {"equation": HEAT}, "not to patches"),
+        *(
+            (U, V, {"equation": HEAT, **options}, message)
+            for options, message in [
+                ({"degree": 3}, "degree=3 is for finding a law"),
+                ({"terms": "reaction-diffusion"}, "terms=.* is for finding"),
+                ({"sparse": False}, "sparse=False is for finding"),
+                ({"solver": "adam"}, "solver='adam' is for finding"),
+                ({"start": {"D": 2}, "bounds": {"D": (None, 1)}}, "outside its bounds"),
+                ({"start": {"D": np.nan}}, r"start\['D'\]"),
+                ({"start": {"E": 1}}, "start names"),
+                ({"bounds": {"D": (1, 1)}}, "low below high"),
+                ({"bounds": {"D": 1}}, r"bounds\['D'\]"),
+                ({"constants": {"D": "big"}}, r"constants\['D'\]"),
+                ({"constants": {"D": 1}, "start": {"D": 1}}, "constants fixes"),
+            ]
+        ),
     ],
 )
 def test_refusals(X, y, options, message):
@@ -46,6 +75,26 @@ def test_refusals(X, y, options, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y)
     assert vars(model).keys() == vars(FCNNRegressor()).keys()
+
+
+def test_arguments_of_fit_that_would_have_no_effect():
+    with pytest.raises(ValueError, match="X_val is for solver='adam'"):
+        FCNNRegressor().fit(U, V, U, V)
+    with pytest.raises(ValueError, match="y_val goes with"):
+        FCNNRegressor(solver="adam").fit(U, V, y_val=V)
+    with pytest.raises(ValueError, match="evenly spaced"):
+        FCNNRegressor(solver="adam").fit(movie(U, 3), times=[0, 1, 3])
+    with pytest.raises(ValueError, match="every interval of times to be 1"):
+        FCNNRegressor().fit(U, V).partial_fit(U, V, times=[0, 2])
+    with pytest.raises(ValueError, match="of an equation"):
+        FCNNRegressor(equation=HEAT).partial_fit(U, V)
+
+
+def test_missing_values_in_lists_and_data_frames():
+    is_missing = rough(40, 40, seed=1) > 0.9
+    masked, table = np.ma.masked_where(is_missing, U), pd.DataFrame(U, dtype="Float64")
+    for data in (([masked, V],), ([masked], [V]), (table.mask(is_missing), V)):
+        assert_cubic_law(FCNNRegressor(nan_policy="omit").fit(*data))
 
 
 @pytest.mark.parametrize(

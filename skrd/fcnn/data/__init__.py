@@ -1,6 +1,6 @@
 """The user's arrays as series of frames: layouts, times, masks, and what must be left out."""
 
-from ._frames import survey
+from ._frames import spans_of, survey
 from ._gaps import fill_fields, fill_gaps, in_large_holes
 from ._labelled import Labels
 from ._layout import Layout
@@ -10,9 +10,10 @@ from ._reading import Reader, check_values, read_snapshots
 from ._screen import Omissions, screen
 from ._series import Series
 from ._snapshots import Snapshots
-from ._times import is_interval
+from ._times import SAME_INTERVAL, is_interval, times_after
 
 __all__ = [
+    "SAME_INTERVAL",
     "Labels",
     "Layout",
     "Omissions",
@@ -28,5 +29,7 @@ __all__ = [
     "is_interval",
     "read_snapshots",
     "screen",
+    "spans_of",
     "survey",
+    "times_after",
 ]

@@ -29,11 +29,24 @@ class Layout(NamedTuple):
             )
         return X.reshape(len(X), *shape)
 
-    def stencils(self, patches: np.ndarray) -> np.ndarray:
-        """Return the centre of each patch and its neighbours; a narrow axis repeats the centre."""
-        for axis, n in enumerate(self.grid, 2):
-            patches = patches.take(n // 2 + np.array([-1, 0, 1]) * (n >= 3), axis)
-        return patches
+    def stencils(self, fields: np.ndarray) -> np.ndarray:
+        """Return the fields, or of patches each centre and its neighbours."""
+        for axis, n in enumerate(self.grid if self.kind == "patches" else (), 2):
+            # A narrow axis repeats the centre.
+            fields = fields.take(n // 2 + np.array([-1, 0, 1]) * (n >= 3), axis)
+        return fields
+
+    def centers(self, stencils: np.ndarray) -> np.ndarray:
+        """Return the fields, or of patches each centre ``(n, n_species)``."""
+        if self.kind != "patches":
+            return stencils
+        return stencils.reshape(*stencils.shape[:2], -1)[..., 3**self.ndim // 2]
+
+    def write(self, stencils: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """Return a forecast in the layout of `y`, given the shape of `X`."""
+        if self.kind == "patches":
+            shape = (len(stencils), self.n_species)[: 1 + (self.n_species > 1)]
+        return np.ascontiguousarray(self.centers(stencils)).reshape(shape)
 
     def read_pairs(self, X: Any, y: Any) -> tuple[Any, Any]:
         """Return views of both; for patches, `y` becomes ``(n, n_species)``."""

@@ -10,7 +10,7 @@ from sklearn.utils import check_array, column_or_1d
 from ..._torch import as_array
 from ..._validation import check_integer, check_option, check_real, check_shape, check_spacing
 from ...pde import check_mask
-from ._frames import Frames, spans_of
+from ._frames import Frames, spans_of, survey
 from ._labelled import (
     EVEN_SPACING,
     Labels,
@@ -44,6 +44,7 @@ class Reader:
     nan_policy: str = "raise"
     layout: Layout | None = None
     labels: Labels = Labels()  # noqa: RUF009 - it is immutable
+    usual_dt: float = 1.0  # where neither `dt` nor any times give the interval
 
     def __post_init__(self) -> None:
         self.n_species = check_integer(self.n_species, "n_species")
@@ -62,13 +63,19 @@ class Reader:
         if snapshots.mask is not None and self.nan_policy == "raise":
             has_nan = any(_has_nan_inside(part.recording.frames) for part in snapshots.parts)
         check_values(snapshots.span, has_nan, "X" if y is None else "X or y", self.nan_policy)
+        if has_nan and y is not None:  # X alone would give a span
+            _, after, _ = next(snapshots.hops())
+            check_values(*survey(after), "y", self.nan_policy)
         return snapshots
 
-    def arrange(self, data: Any, name: str) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
+    def arrange(
+        self, data: Any, name: str, batch_first: bool = False
+    ) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
         """Return fields with their last axes in the law's order, and a function that undoes that.
 
         After a fit on an xarray movie, xarray is read by name, and a plain array is taken to lie
-        as that movie did. The function takes arrays with further axes in front.
+        as that movie did. The function takes arrays with further axes in front, and with
+        `batch_first` leaves the axis of a batch before those of a field.
         """
         labels, order = self.labels, np.zeros(0, int)
         if labels.names and is_labelled(data) and set(labels.names) <= set(data.dims):
@@ -76,6 +83,9 @@ class Reader:
             check_spacings_agree(labels, self.labels, self.dx)
             dims, data = data.dims, grid_last(data, labels.names)
             order = np.array([data.dims.index(dim) for dim in dims])
+            if batch_first and self.layout:
+                n_batch = len(order) - self.layout.ndim - (self.layout.n_species > 1)
+                order = order[np.argsort(order >= n_batch, kind="stable")]
         array = as_lazy(data, name)
         if array.ndim < len(labels.order):
             labels = Labels()
@@ -105,7 +115,9 @@ class Reader:
             raise ValueError("Patches lie nowhere on the grid, so mask cannot apply. Pass fields.")
         mask = self._mask(before.shape[2:])
         bounds = (
-            np.array([[0, self.dt or 1.0]]) if times is None else pair_times(times, len(before))
+            np.array([[0, self.dt or self.usual_dt]])
+            if times is None
+            else pair_times(times, len(before))
         )
         stack = Stack(before, after, bounds, mask)
         dtypes = [before.dtype, after.dtype]
@@ -124,7 +136,7 @@ class Reader:
             frames, instants = self._read_movie(movie, given)
             is_timed.append(instants is not None)
             if instants is None:
-                instants = (self.dt or 1.0) * np.arange(len(frames))
+                instants = (self.dt or self.usual_dt) * np.arange(len(frames))
             mask, follows = self._mask(frames.shape[2:]), np.arange(len(frames)) > 0
             recordings.append(Recording(Frames.of(frames, mask=mask), instants, follows))
         if any(is_timed) and not all(is_timed):
@@ -197,7 +209,7 @@ class Reader:
         self, parts: list[Any], intervals: np.ndarray, mask: Any, dtypes: Any, has_times: bool
     ) -> Snapshots:
         assert self.layout is not None
-        dt, is_even = self.dt or 1.0, True
+        dt, is_even = self.dt or self.usual_dt, True
         if has_times:
             is_even = bool(is_interval(intervals, np.median(intervals)).all())
             dt = float(np.mean(intervals) if is_even else np.median(intervals))

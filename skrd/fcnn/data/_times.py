@@ -45,6 +45,17 @@ def pair_times(times: Any, n_pairs: int) -> np.ndarray:
     return check_rising(np.atleast_2d(array))
 
 
+def times_after(times: Any, start: float) -> np.ndarray:
+    """Return the times of a forecast's frames, counted from its start."""
+    array = as_times(times)
+    if array.ndim != 1 or not array.size or array[0] < start:
+        raise ValueError(
+            f"times must list the time of each frame, from the start at t0={start:g} or later; got "
+            f"{np.array2string(array, threshold=6)}."
+        )
+    return check_rising(array) - start
+
+
 def check_rising(times: np.ndarray) -> np.ndarray:
     """Return `times` if they rise along the last axis."""
     if len(faults := np.argwhere(np.diff(times) <= 0)):
@@ -57,6 +68,6 @@ def check_rising(times: np.ndarray) -> np.ndarray:
     return times
 
 
-def is_interval(intervals: np.ndarray, dt: float) -> np.ndarray:
+def is_interval(intervals: np.ndarray | float, dt: float) -> np.ndarray:
     """Mark the intervals that are `dt`, up to the rounding of the times."""
     return np.abs(intervals - dt) <= SAME_INTERVAL * dt

@@ -204,6 +204,7 @@ SQUARE = np.moveaxis(movie(smooth(32, 32), 12), 0, -1)
         ((U[:-1], U[1:]), {"times": T}, r"\(6, 2\)"),
         ((U[:-1], U[1:]), {"times": np.c_[T[1:], T[:-1]]}, "must rise"),
         (([U, U],), {"times": [T, T, T]}, "each of the 2 movies"),
+        ((U, U * np.nan), {"nan_policy": "omit"}, "y holds.*all NaN"),
         ((U[:1],), {}, "at least 2 frames"),
         ((U[:, 0],), {}, "Set ndim"),
         ((np.stack([U, U]),), {}, "as a list"),
