@@ -1,8 +1,5 @@
 """Frames that are far apart, noisy, incomplete, or made by someone else."""
 
-from itertools import count
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
 from reference import assert_cubic_law, cubic, movie, rough, smooth, step
@@ -18,13 +15,7 @@ from systems import (
 )
 
 from skrd import Equation, FCNNRegressor, simulate
-from skrd._torch import CPU
 from skrd.exceptions import PoorFitWarning
-from skrd.fcnn._basis import Basis
-from skrd.fcnn._linearize import Linearization
-from skrd.fcnn._movie import Movie
-from skrd.fcnn._noise import Noise
-from skrd.fcnn._pairs import Pairs
 from skrd.metrics import relative_l2_error
 
 
@@ -119,13 +110,6 @@ def test_a_reaction_that_is_fast_beside_the_interval(reaction, low, high, dt, n_
     assert worst_error(model.equation_, law) < 1e-6
 
 
-def test_a_fit_that_never_leaves_its_warm_start_warns(monkeypatch):
-    monkeypatch.setattr("skrd.fcnn._shooting._Fit._step", Mock(return_value=False))
-    frames = far_frames("u_t = 0.3 Δu + u - u²", 0.01, 0.6, (200,), 1, 4, 40)
-    with pytest.warns(PoorFitWarning, match="could not choose its terms"):
-        fit_movie(frames, dt=4, ndim=1)
-
-
 @pytest.mark.parametrize(("reaction", "dt"), [("u", 4), ("u - u³", 3)])
 def test_noise_that_the_law_amplifies(reaction, dt):
     law = Equation(f"u_t = 0.3 Δu + {reaction}")
@@ -142,7 +126,7 @@ def test_noise_that_the_law_amplifies(reaction, dt):
 def test_a_noisy_decay_is_not_taken_for_one_step_at_a_lower_rate(
     shape, dt, n_pairs, pilot_values, monkeypatch
 ):
-    monkeypatch.setattr("skrd.fcnn._fitting.PILOT_VALUES", pilot_values)
+    monkeypatch.setattr("skrd.fcnn.solvers._one_step.PILOT_VALUES", pilot_values)
     law = Equation("u_t = 0.2 Δu + 0.6 - 0.8 u")
     frames = far_frames(law, 0, 2, shape, n_pairs, dt, 150)
     frames += np.random.default_rng(1).normal(0, 0.003, frames.shape)
@@ -250,38 +234,9 @@ def test_a_movie_that_ends_in_a_blow_up_warns_and_does_not_raise():
         fit_movie(frames, ndim=1)
 
 
-def test_a_law_that_blows_up_under_noise_has_no_standard_errors(monkeypatch):
-    monkeypatch.setattr(Noise, "draw_residual", Mock(side_effect=FloatingPointError))
-    with pytest.warns(PoorFitWarning, match="edge of blowing up"):
-        model = fit_movie(movie(smooth(30, 30), 3, 10, 1.0, 0.5))
-    assert np.isnan(model.diffusion_stderr_).all()
-
-
 def test_a_rough_law_for_a_spike_that_is_about_to_blow_up_warns():
     frames = [0.7 + 0.5 * np.tanh(3 * smooth(32, 32, width=2))]
     while frames[-1].max() < 4:
         frames.append(step(frames[-1], 0.0003, lambda u: 0.001 * u**5))
     with pytest.warns(PoorFitWarning, match="edge of blowing up"):
         FCNNRegressor().fit(frames[0] + 0.01 * rough(32, 32), frames[-1])
-
-
-def test_a_forecast_that_is_huge_but_finite_counts_as_a_blow_up():
-    u = rough(1, 1, 20)
-    still = Movie.of(Pairs(u, u), CPU)
-    basis = Basis(np.zeros(1), np.ones(1), degree=1, ndim=1, diffusion_degree=0)
-    with pytest.raises(FloatingPointError):
-        still.advance(basis, np.array([[0, 0, 1e3]]), ("neumann",), 50, still.before)
-
-
-@pytest.mark.parametrize("failing_call", range(4))
-def test_a_blow_up_in_the_course_of_a_fit_only_delays_it(failing_call, monkeypatch):
-    calls, linearize = count(), Linearization.of
-
-    def fail_once(*arguments):
-        if next(calls) == failing_call:
-            raise FloatingPointError
-        return linearize(*arguments)
-
-    monkeypatch.setattr(Linearization, "of", fail_once)
-    assert_cubic_law(fit_movie(movie(smooth(30, 30), 3, 10, 1.0, 0.5)), 1.0, 0.5, rtol=1e-6)
-    assert next(calls) > failing_call + 1

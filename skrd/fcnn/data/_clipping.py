@@ -49,4 +49,5 @@ def is_clipped(recording: Recording, species: int, limit: float, spread: float) 
     if source.dtype.kind in "iu" and limit == np.iinfo(source.dtype).max:
         return True
     is_even = median > NOT_ALIKE * decile and top < NOT_DECADES * median
-    return bool(is_even and median > max(FEW_LEVELS * step, NEGLIGIBLE * spread))
+    # A pile that stands apart from all other values is empty space, and no cut through them.
+    return bool(is_even and step < spread / MIN_PILE and median > max(FEW_LEVELS * step, NEGLIGIBLE * spread))

@@ -144,8 +144,12 @@ class Library(Family):
         """Return diffusion and the monomials up to `degree`."""
         return self.subset(np.flatnonzero((np.array(self.rarities) == 0) & (self.degrees <= degree)))
 
-    def for_forecasts(self, degree: int) -> Self:
-        """Return the terms of a law that can only be rough: few, and none that fills empty space."""
+    def for_forecasts(self) -> Self:
+        """Return the terms of a law that can only be rough, where more would bend to the misfit.
+
+        That is the lowest degree that bounds the values, and no source that fills empty space.
+        """
+        degree = 2 if (self.span[0] >= 0).all() else 3
         has_zero = (self.span[0] <= 0).all() and not any(self.center)
         degree = degree if self.settings.degree is None else self.settings.degree
         asked = self.settings.diffusion_degree or 0

@@ -87,7 +87,7 @@ def find_edges(model: Model, sample: EdgeSample | None, asked: Any, ndim: int, u
     usual = by_side(usual or ("periodic" if order == 3 and sample and sample.mask is None else "neumann"), ndim)
     given = by_side(asked, ndim)
     first = {side: usual[side] if kind == "auto" else kind for side, kind in given.items()}
-    if sample is None or (trials := _Trials(model, sample, first)).is_exact():
+    if sample is None or (trials := _Trials(model, sample, first, order == 3)).is_exact():
         return Edges(shortest(first), [], [1] * ndim)
     best = {side: trials.candidate(first, side, 0.0) for side in given}
 
@@ -106,7 +106,7 @@ def find_edges(model: Model, sample: EdgeSample | None, asked: Any, ndim: int, u
 
     free = [side for side in given if given[side] == "auto"]
     axes = [[f"{x}-", f"{x}+"] for x in "xyz" if f"{x}-" in free and f"{x}+" in free]
-    for kind in ("periodic", "neumann"):
+    for kind in ("periodic", "neumann")[: 1 if order == 3 else 2]:
         offer(first | {side: kind for axis in axes for side in axis}, PRICE, axes)
     for kind in ("reflect", "dirichlet"):
         if sides := unsettled():
@@ -132,6 +132,7 @@ class _Trials:
     model: Model
     sample: EdgeSample
     first: dict[str, str]
+    is_dispersive: bool
 
     def __post_init__(self) -> None:
         self._made: dict[tuple[str, ...], tuple[np.ndarray, np.ndarray]] = {}
@@ -168,6 +169,8 @@ class _Trials:
     @cached_property
     def reach(self) -> list[int]:
         """Joining the ends of an axis changes a forecast only within the reach of its edges."""
+        if self.is_dispersive:  # no bound holds, and the walled forecast is very slow
+            return [max(n // 8, 1) for n in self.sample.grid]
         joined, walled = (
             self.forecast(dict.fromkeys(self.first, kind)) for kind in ("periodic", "neumann")
         )

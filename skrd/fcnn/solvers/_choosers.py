@@ -22,7 +22,7 @@ from ._weak_form import WeakForm
 
 # The degrees that are tried in turn, for one, two and more species.
 MOVIE_DEGREES = (5, 11), (3, 5), (3,)
-PLAIN_DEGREE = 3  # of the law that is grown from zero, and the most that a rough law gets
+PLAIN_DEGREE = 3  # of the law that is grown from zero
 
 
 class Chooser(Protocol):
@@ -106,7 +106,7 @@ class TermSearch:
 
     def _libraries(self) -> list[Library]:
         libraries = Library.around(self._snapshots.span, self._snapshots.dx, self._settings, self._degree)
-        return [libraries[-1].for_forecasts(PLAIN_DEGREE)] if self._is_narrow else libraries
+        return [libraries[-1].for_forecasts()] if self._is_narrow else libraries
 
     def _library_like(self, model: Model) -> Library:
         assert isinstance(model.family, Library)

@@ -137,7 +137,7 @@ class Residual(ABC):
         """Measure how the law carries noise."""
         block, (n_runs, n_frames) = self.block, self.block.times.shape
         n_periods = min(N_PERIODS, n_frames - 1)
-        count = n_periods * int(np.clip(2**19 // block.frames[0, 0].numel(), 16, N_DRAWS) // n_periods)
+        count = n_periods * int(np.clip(self.n_values // 4 // block.frames[0, 0].numel(), 16, N_DRAWS) // n_periods)
         evenly = np.linspace(0, n_runs * (n_frames - 1), count, endpoint=False).astype(int)
         numbers, runs = np.divmod(evenly, n_runs)
         frames = block.frames[runs, numbers]
@@ -157,7 +157,7 @@ class Residual(ABC):
             response = draws * -self.windows.caution(draws.shape[2:]) / self.quadrature.sum(axis=1).mean()
         else:
             places = np.tile(runs * n_frames + numbers, 2)
-            drives = self.drive(model, torch.cat([frames + noise, frames - noise]), places)
+            drives = self.drive(model.for_derivatives(), torch.cat([frames + noise, frames - noise]), places)
             halves = [[(p, (f[:count] - f[count:]) / 2) for p, f in parts] for parts in drives]
             response = modes(halves, self.grid(model).space_order)
         matrices = self.in_time @ np.diff(np.eye(n_frames), axis=0), self.in_time @ self.quadrature

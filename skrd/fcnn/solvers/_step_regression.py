@@ -17,7 +17,7 @@ from scipy.linalg import block_diag
 from .._contract import Settings
 from ..data import Pairs, Snapshots
 from ..families import Library, Model, Scheme
-from ..stats._search import System
+from ..stats._search import RANK_TOLERANCE, System
 from ._basis import Basis
 from ._factors import merge_factors, triangular_factor
 from ._selection import Selection, best_of, gather
@@ -144,9 +144,7 @@ class Regression:
             return ["every rate, since the snapshots do not change"]
         degrees, spanned = np.r_[[-1] * n, basis.powers.sum(axis=1)], set()
         for s in range(basis.n_species):
-            columns = self.factor[:, basis.rows_of(s)]
-            kept = np.abs(np.diag(np.linalg.qr(columns, mode="r")))
-            spanned |= set(degrees[kept <= 1e-12 * np.linalg.norm(columns, axis=0)].tolist())
+            spanned |= set(degrees[_spanned(self.factor[:, basis.rows_of(s)])].tolist())
         reaction = [d for d in sorted(spanned) if 0 <= d <= (3 if settings.degree is None else settings.degree)]
         return ["the diffusion"] * (-1 in spanned) + [f"reaction terms of degree {d} and above" for d in reaction[:1]]
 
@@ -158,3 +156,13 @@ class Regression:
             -self.left[s] / std**2 - columns.shape[1],
             self.floor[s] / std**2,
         )
+
+
+def _spanned(columns: np.ndarray) -> list[int]:
+    """Return the columns that the ones before them span."""
+    kept, norms = list(range(columns.shape[1])), np.linalg.norm(columns, axis=0)
+    while True:
+        diagonal = np.abs(np.diag(np.linalg.qr(columns[:, kept], mode="r")))
+        if not len(weak := np.flatnonzero(diagonal <= 10 * RANK_TOLERANCE * norms[kept])):
+            return sorted(set(range(len(norms))) - set(kept))
+        del kept[weak[0]]

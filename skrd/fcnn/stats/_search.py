@@ -82,7 +82,7 @@ class Solution:
 
     @property
     def rss(self) -> float:
-        return float(self.residual @ self.residual)
+        return float(np.sum(self.residual[: len(self.system.target)] ** 2))  # without the ridge
 
     @property
     def values(self) -> np.ndarray:
