@@ -13,7 +13,9 @@ from .solvers._selection import Selection
 from .solvers._shooting import MAX_EVALUATIONS
 from .stats._score import TIE
 
-POOR_SHARE = 0.3  # of the squared change; a law that leaves more is of no use, even if that is noise
+POOR_SHARE = (
+    0.3  # of the squared change; a law that leaves more is of no use, even if that is noise
+)
 # Of a coefficient. With a larger standard error, a law that was found may be a tenth off.
 LOOSE = 0.06
 LONG_POLYNOMIAL = 5  # powers of one species; more, or higher ones, only imitate some other function
@@ -38,7 +40,9 @@ def poor_fit(unexplained: float, cause: str) -> Complaint:
     return "PoorFitWarning", f"{unexplained:.1%} of the change is left unexplained. {cause}"
 
 
-def step_complaints(selection: Selection, undetermined: list[str], unexplained: float) -> list[Complaint]:
+def step_complaints(
+    selection: Selection, undetermined: list[str], unexplained: float
+) -> list[Complaint]:
     complaints = _ties(selection)
     if undetermined:
         message = (
@@ -71,7 +75,9 @@ def judge(result: Result) -> Verdict:
             "Raise max_iter if you have lowered it, give start, or fit on frames closer in time."
         )
         complaints.append(("ConvergenceWarning", message))
-    sentence = f"Failed. {cause}" if cause else "Passed: noise and the grid account for the residual."
+    sentence = (
+        f"Failed. {cause}" if cause else "Passed: noise and the grid account for the residual."
+    )
     return Verdict(sentence, unexplained, complaints)
 
 
@@ -91,7 +97,9 @@ def _ties(selection: Selection) -> list[Complaint]:
     # A rival that only adds terms says no more than that those are too weak to show.
     own = {*selection.model.family.names, selection.model.has_source} - {False}
     rivals = [rival for rival, gap in selection.rivals if gap < TIE]
-    if not (ties := [describe(r) for r in rivals if not own < {*r.family.names, r.has_source} - {False}]):
+    if not (
+        ties := [describe(r) for r in rivals if not own < {*r.family.names, r.has_source} - {False}]
+    ):
         return []
     message = (
         f"The snapshots cannot tell {describe(selection.model)} from {' or from '.join(ties)}, which "
@@ -108,9 +116,15 @@ def _loose(result: Result) -> list[Complaint]:
             f"The snapshots cannot separate {' and '.join(names[result.tangled])}: other values fit "
             "just as well. Fix one of them with constants, or write their combination as one name."
         )
-    elif isinstance(model.family, Library) and (is_loose := errors > LOOSE * np.abs(model.values)).any():
+    elif (
+        isinstance(model.family, Library)
+        and (is_loose := errors > LOOSE * np.abs(model.values)).any()
+    ):
         shares = errors / np.abs(model.values)
-        listed = ", ".join(f"{name} (±{2 * share:.0%})" for name, share in zip(names[is_loose], shares[is_loose], strict=True))
+        listed = ", ".join(
+            f"{name} (±{2 * share:.0%})"
+            for name, share in zip(names[is_loose], shares[is_loose], strict=True)
+        )
         message = f"The noise leaves these coefficients loose: {listed}. Weaker terms may be missing. Add snapshots."
     else:
         return []
@@ -122,7 +136,9 @@ def _imitates(model: Model) -> bool:
         return False
     powers = [(s, term.powers) for s, term in model.family.terms if term.powers is not None]
     species = range(len(model.family.center))
-    counts = [len({p[i] for owner, p in powers if owner == s}) for s, i in product(species, species)]
+    counts = [
+        len({p[i] for owner, p in powers if owner == s}) for s, i in product(species, species)
+    ]
     return max(*counts, model.family.degree - 1) >= LONG_POLYNOMIAL
 
 
@@ -131,9 +147,16 @@ def _blows_up(result: Result) -> bool:
     residual, model = result.residuals[-1], result.fit.model
     last, time = residual.block.frames[-1, -1:], residual.block.times[-1, -1]
     try:
-        advance(model.law, residual.grid(model), last, result.movie.snapshots.dt, model.scheme.substeps, 1e-3, time, max_evaluations=10 * MAX_EVALUATIONS)
+        advance(
+            model.law,
+            residual.grid(model),
+            last,
+            result.movie.snapshots.dt,
+            model.scheme.substeps,
+            1e-3,
+            time,
+            max_evaluations=10 * MAX_EVALUATIONS,
+        )
     except FloatingPointError:
         return True
     return False
-
-

@@ -57,7 +57,9 @@ def fit_more(
         earlier = Regression.from_state(state, snapshots.ndim)
         span = np.array([np.fmin(span[0], earlier.span[0]), np.fmax(span[1], earlier.span[1])])
         same = replace(settings, diffusion_degree=earlier.basis.diffusion_degree)
-        regression = earlier.merged(Regression.of(snapshots.pairs, span, earlier.basis.degree, same))
+        regression = earlier.merged(
+            Regression.of(snapshots.pairs, span, earlier.basis.degree, same)
+        )
     fit = regression.solve(snapshots, settings)
     estimate = _step_estimate(regression, fit, snapshots, settings, boundary)
     pilot = pilot_of(snapshots.pairs[0])
@@ -83,7 +85,9 @@ def fit_adam(
     (degree,) = degrees_for(snapshots, settings, ((ADAM_DEGREE,),))
     regression = Regression.of(snapshots.pairs, snapshots.span, degree, settings)
     selection = regression.solve(snapshots, settings).selection
-    model, n_epochs = train(selection.model, regression.basis, snapshots, held, settings, rng, learning_rate)
+    model, n_epochs = train(
+        selection.model, regression.basis, snapshots, held, settings, rng, learning_rate
+    )
     unknown = np.full((len(model.values),) * 2, np.nan)
     fit = StepFit(replace(selection, model=model, rivals=[]), unknown)
     return replace(_step_estimate(regression, fit, snapshots, settings), n_iter=n_epochs, state={})
@@ -117,13 +121,20 @@ def _with_source(estimate: Estimate, source: np.ndarray) -> Estimate:
 
 
 def _step_estimate(
-    regression: Regression, fit: StepFit, snapshots: Snapshots, settings: Settings, usual: Any = None
+    regression: Regression,
+    fit: StepFit,
+    snapshots: Snapshots,
+    settings: Settings,
+    usual: Any = None,
 ) -> Estimate:
     selection, std = fit.selection, regression.std
     model, sample = selection.model, None
     if not snapshots.is_patches:
         pairs = snapshots.pairs[0].sample(EdgeSample.N_VALUES)
-        movies = [Series.of(np.stack(pair), [0, snapshots.dt]) for pair in zip(pairs.before, pairs.after, strict=True)]
+        movies = [
+            Series.of(np.stack(pair), [0, snapshots.dt])
+            for pair in zip(pairs.before, pairs.after, strict=True)
+        ]
         sample = EdgeSample.of(movies, 1, snapshots.dx, snapshots.mask, may_cut=True)
         sample = replace(sample, std=std.reshape(-1, *[1] * snapshots.ndim))
     edges = find_edges(model, sample, settings.boundary, snapshots.ndim, usual)
@@ -132,7 +143,9 @@ def _step_estimate(
         _estimate(model.solved_with(boundary=edges.boundary), fit.covariance, regression.span),
         unseen=selection.unseen,
         alternatives=[(_diagnosis.describe(rival), gap) for rival, gap in selection.rivals],
-        noise="none" if regression.is_exact else f"white, of size {std.max():.2g}, in the later snapshots",
+        noise="none"
+        if regression.is_exact
+        else f"white, of size {std.max():.2g}, in the later snapshots",
         noise_std=0 * std,
         verdict=f"One explicit step leaves {'only rounding error' if regression.is_exact else f'{regression.unexplained:.2%} of the change'}.",
         unexplained=regression.unexplained,

@@ -62,7 +62,10 @@ def _is_rough(fit: Fit) -> bool:
     is_small = all(math.prod(series.grid) <= MAX_ROUGH_CELLS for series in fit.problem.series)
     is_poor = fit.selection.share_left > ROUGH and not fit.selection.is_backwards
     # Waves and chaos cannot be forecast so far by a law that is only approximate.
-    is_plain = all(term.order in (0, 2) for *_, term in fit.model.law.terms) or fit.problem.settings.equations
+    is_plain = (
+        all(term.order in (0, 2) for *_, term in fit.model.law.terms)
+        or fit.problem.settings.equations
+    )
     return is_poor and is_small and bool(is_plain) and not fit.edges.open_sides
 
 

@@ -20,7 +20,7 @@ TABLE_2 = {"heat": 8.4e-5, "fisher": 4.0e-5, "allen_cahn": 1.3e-6, "sine": 7.0e-
 
 
 def forecast_error(model, law, u):
-    return relative_l2_error(simulate(law, u, 1000, **PAPER), model.predict(u, 1000))
+    return relative_l2_error(simulate(law, u, 1000, substeps=1, **PAPER), model.predict(u, 1000))
 
 
 @pytest.mark.parametrize("name", TABLE_2)

@@ -38,7 +38,9 @@ class Block:
 
     def observed(self) -> np.ndarray:
         """Return the frames with NaN where nothing was seen."""
-        return self.frames.numpy() if self.seen is None else np.where(self.seen, self.frames, np.nan)
+        return (
+            self.frames.numpy() if self.seen is None else np.where(self.seen, self.frames, np.nan)
+        )
 
 
 @dataclass(frozen=True)

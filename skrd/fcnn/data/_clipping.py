@@ -50,4 +50,8 @@ def is_clipped(recording: Recording, species: int, limit: float, spread: float) 
         return True
     is_even = median > NOT_ALIKE * decile and top < NOT_DECADES * median
     # A pile that stands apart from all other values is empty space, and no cut through them.
-    return bool(is_even and step < spread / MIN_PILE and median > max(FEW_LEVELS * step, NEGLIGIBLE * spread))
+    return bool(
+        is_even
+        and step < spread / MIN_PILE
+        and median > max(FEW_LEVELS * step, NEGLIGIBLE * spread)
+    )

@@ -43,13 +43,19 @@ class EdgeSample:
             for first in range(max(len(series) - lag, 1))
         ]
         is_large = may_cut and mask is None and np.prod(grid) > (2 * MARGIN) ** 2
-        kept = [np.r_[:MARGIN, n - MARGIN : n] if is_large and n > 2 * MARGIN else np.arange(n) for n in grid]
+        kept = [
+            np.r_[:MARGIN, n - MARGIN : n] if is_large and n > 2 * MARGIN else np.arange(n)
+            for n in grid
+        ]
         size = movies[0].n_species * np.prod([len(cells) for cells in kept])
         count = np.clip(cls.N_VALUES // size, min(len(pairs), 3), len(pairs))
         pairs = [pairs[i] for i in np.linspace(0, len(pairs) - 1, count).astype(int)]
         frames = np.array(
             [
-                [series.read(slice(i, i + 1))[0][(slice(None), *np.ix_(*kept))] for i in (first, first + n)]
+                [
+                    series.read(slice(i, i + 1))[0][(slice(None), *np.ix_(*kept))]
+                    for i in (first, first + n)
+                ]
                 for series, first, n in pairs
             ]
         )
@@ -60,7 +66,9 @@ class EdgeSample:
                 field[:, binary_dilation(gap)] = np.nan  # a filled value misleads its neighbours
             before = fill_fields(before)
         intervals = times[:, 1] - times[:, 0]
-        return cls(before, after, times[:, 0], intervals, dx, mask, before.shape[2:] != grid, np.ones(1))
+        return cls(
+            before, after, times[:, 0], intervals, dx, mask, before.shape[2:] != grid, np.ones(1)
+        )
 
     @property
     def grid(self) -> tuple[int, ...]:
@@ -105,7 +113,9 @@ class EdgeSample:
 
     @property
     def spread(self) -> np.ndarray:
-        return np.sqrt(self._mean((self.before - self._mean(self.before)) ** 2) + self.unit**2).ravel()
+        return np.sqrt(
+            self._mean((self.before - self._mean(self.before)) ** 2) + self.unit**2
+        ).ravel()
 
     def edge_mean(self, side: str) -> np.ndarray:
         return self._mean(self.before.take([-(side[1] == "+")], 2 + "xyz".index(side[0]))).ravel()
@@ -114,7 +124,9 @@ class EdgeSample:
         """Return them in the noise's unit, given the forecasts from `starts`."""
         plain, moved = ends[: len(self.before)], ends[-len(self.before) :]
         seen = np.isfinite(self.after)
-        return np.where(seen, self.after - plain, 0) / self.unit, np.where(seen, moved - plain, 0) / self.unit
+        return np.where(seen, self.after - plain, 0) / self.unit, np.where(
+            seen, moved - plain, 0
+        ) / self.unit
 
     @staticmethod
     def _mean(values: np.ndarray) -> np.ndarray:

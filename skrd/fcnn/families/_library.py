@@ -23,7 +23,9 @@ _candidates = lru_cache(candidates)
 
 @lru_cache
 def _species_names(n: int) -> tuple[str, ...]:
-    return Equation.from_coefficients(np.zeros((n, 1, 1)), np.zeros((0, n)), np.zeros((n, 0))).species
+    return Equation.from_coefficients(
+        np.zeros((n, 1, 1)), np.zeros((0, n)), np.zeros((n, 0))
+    ).species
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,9 @@ class Library(Family):
     settings: Settings
 
     @classmethod
-    def around(cls, span: np.ndarray, dx: np.ndarray, settings: Settings, degree: int) -> list[Self]:
+    def around(
+        cls, span: np.ndarray, dx: np.ndarray, settings: Settings, degree: int
+    ) -> list[Self]:
         """Return the library about zero, and about the data's middle if that is far from it."""
         middle, radius = span.mean(axis=0), np.ptp(span, axis=0) / 2
         step = 10.0 ** np.floor(np.log10(np.where(radius > 0, radius / 2, 1)))
@@ -52,7 +56,12 @@ class Library(Family):
 
     @classmethod
     def _of(
-        cls, center: tuple[float, ...], span: np.ndarray, dx: np.ndarray, settings: Settings, degree: int
+        cls,
+        center: tuple[float, ...],
+        span: np.ndarray,
+        dx: np.ndarray,
+        settings: Settings,
+        degree: int,
     ) -> Self:
         names, is_wide = _species_names(len(center)), settings.terms == "auto"
         top = DIFFUSION_DEGREE if settings.diffusion_degree is None else settings.diffusion_degree
@@ -121,7 +130,9 @@ class Library(Family):
         sums: list[list[str]] = [[] for _ in self.center]
         for symbol, (s, term) in zip(self.symbols, self.terms, strict=True):
             sums[s].append(symbol if term.text == "1" else f"{symbol} ({term.text})")
-        return "\n".join(f"{u}_t = {' + '.join(own) or 0}" for u, own in zip(self.species, sums, strict=True))
+        return "\n".join(
+            f"{u}_t = {' + '.join(own) or 0}" for u, own in zip(self.species, sums, strict=True)
+        )
 
     def law(self, values: np.ndarray) -> Equation:
         weighted = zip(self.terms, values.tolist(), strict=True)
@@ -142,7 +153,9 @@ class Library(Family):
 
     def plain(self, degree: int) -> Self:
         """Return diffusion and the monomials up to `degree`."""
-        return self.subset(np.flatnonzero((np.array(self.rarities) == 0) & (self.degrees <= degree)))
+        return self.subset(
+            np.flatnonzero((np.array(self.rarities) == 0) & (self.degrees <= degree))
+        )
 
     def for_forecasts(self) -> Self:
         """Return the terms of a law that can only be rough, where more would bend to the misfit.
@@ -170,7 +183,9 @@ class Library(Family):
         grid, rates = Grid(states.shape[2:], (1.0,)), np.zeros((len(values) + 1, *states.shape[1:]))
         for i in np.flatnonzero(self.degrees >= 0):
             rates[i, self.terms[i][0]] = values[i] * self.terms[i][1].evaluate(states, grid)[0]
-        cancels = np.abs(rates).max(axis=(0, 2)) > MAX_CANCELLATION * np.abs(rates.sum(axis=0)).max(axis=1)
+        cancels = np.abs(rates).max(axis=(0, 2)) > MAX_CANCELLATION * np.abs(rates.sum(axis=0)).max(
+            axis=1
+        )
         return 2 * TIE * cancels.any()
 
     def search(self, system: System, has_source: bool = False) -> tuple[list[Choice], bool]:
@@ -197,7 +212,8 @@ class Library(Family):
         return [
             (s, term.text, float(errors[i]))
             for i, (s, term) in enumerate(self.terms)
-            if i not in subset and (term.powers is not None or (self._axis(i) == -1 and s not in diffuses))
+            if i not in subset
+            and (term.powers is not None or (self._axis(i) == -1 and s not in diffuses))
         ]
 
     def _axis(self, i: int) -> int | None:
@@ -214,7 +230,11 @@ class Library(Family):
             top = self.degrees[list(subset)].max(initial=0) if top is None else top
             chosen |= {i for i in everything if has_source <= self.degrees[i] <= top}
             asked = self.settings.diffusion_degree or 0
-            chosen |= {i for i, (s, t) in enumerate(self.terms) if (t.self_diffusion(s) or (0, np.inf))[1] <= asked}
+            chosen |= {
+                i
+                for i, (s, t) in enumerate(self.terms)
+                if (t.self_diffusion(s) or (0, np.inf))[1] <= asked
+            }
         for s in {self.terms[i][0] for i in chosen}:
             own = {i: self._axis(i) for i in everything if self.terms[i][0] == s}
             together = {i for i, axis in own.items() if axis == -1}
@@ -228,7 +248,10 @@ class Library(Family):
 
         On a grid a thousand times finer, the highest derivative decides that.
         """
-        ndim, spatial = len(self.dx), [n for n, i in enumerate(subset) if self.terms[i][1].order in (2, 4)]
+        ndim, spatial = (
+            len(self.dx),
+            [n for n, i in enumerate(subset) if self.terms[i][1].order in (2, 4)],
+        )
         if not spatial:
             return None
         grid = Grid((4,) * ndim, self.dx / 1000, "periodic")

@@ -22,7 +22,9 @@ class Written(Family):
                 f"equation={text!r} has {len(template.species)} species, but n_species={n_species}. "
                 "Write one line for each species, and set n_species to match."
             )
-        self.on_edges = list(boundary_parameters(settings.boundary, template.species, self.constants))
+        self.on_edges = list(
+            boundary_parameters(settings.boundary, template.species, self.constants)
+        )
         self.symbols = self.names = list(dict.fromkeys([*template.parameters, *self.on_edges]))
         if not self.symbols:
             raise ValueError(
@@ -31,7 +33,9 @@ class Written(Family):
             )
         self.n_inside = len(template.parameters)
         self.prices = np.full(len(self.symbols), PRICE)
-        self.bounds = np.array([settings.bounds.get(n, (-np.inf, np.inf)) for n in self.symbols], float).T
+        self.bounds = np.array(
+            [settings.bounds.get(n, (-np.inf, np.inf)) for n in self.symbols], float
+        ).T
         self.start = np.array([settings.start.get(name, np.nan) for name in self.symbols], float)
 
     @classmethod
@@ -44,7 +48,9 @@ class Written(Family):
         return families
 
     def law(self, values: np.ndarray) -> Equation:
-        return self._template.bind(dict(zip(self._template.parameters, values.tolist(), strict=False)))
+        return self._template.bind(
+            dict(zip(self._template.parameters, values.tolist(), strict=False))
+        )
 
     def sizes(
         self, values: np.ndarray, frames: torch.Tensor, grid: Grid, intervals: np.ndarray

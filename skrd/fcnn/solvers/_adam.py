@@ -43,8 +43,14 @@ def train(
     to_rows = np.zeros((basis.n_species, basis.n_rows, max(len(part.terms) for part in parts)))
     to_values = []
     for s, part in enumerate(parts):
-        columns = basis.columns_of(part, snapshots.dt) / basis.scale[s] if part.terms else to_rows[s, basis.rows_of(s), :0]
-        to_values.append(_conditioner(part, columns, cells[:, basis.rows_of(s)].numpy(), basis.scale[s]))
+        columns = (
+            basis.columns_of(part, snapshots.dt) / basis.scale[s]
+            if part.terms
+            else to_rows[s, basis.rows_of(s), :0]
+        )
+        to_values.append(
+            _conditioner(part, columns, cells[:, basis.rows_of(s)].numpy(), basis.scale[s])
+        )
         to_rows[s, basis.rows_of(s), : len(part.terms)] = columns @ to_values[-1]
 
     def design(cells: torch.Tensor) -> list[torch.Tensor]:
@@ -68,7 +74,9 @@ def train(
         if float(loss.detach()) < settings.tol:
             break
     trained = best[:, 0].numpy(force=True)
-    values = np.hstack([matrix @ row[: len(matrix)] for matrix, row in zip(to_values, trained, strict=True)])
+    values = np.hstack(
+        [matrix @ row[: len(matrix)] for matrix, row in zip(to_values, trained, strict=True)]
+    )
     is_constant_diffusion = [(t.self_diffusion(s) or (0, 1))[1] == 0 for s, t in library.terms]
     return model.at(np.where(is_constant_diffusion, values.clip(min=0), values)), epoch
 
@@ -95,7 +103,9 @@ def _cells(basis: Basis, snapshots: Snapshots) -> torch.Tensor:
         "solver='adam'",
         "Use solver='auto', which streams over the data.",
     )
-    tables = [basis.table(np.asarray(p.before), np.asarray(p.after)).flatten(1).T for p in snapshots.pairs]
+    tables = [
+        basis.table(np.asarray(p.before), np.asarray(p.after)).flatten(1).T for p in snapshots.pairs
+    ]
     table = torch.cat(tables)
     table = table[~table.isnan().any(dim=1)]
     if not len(table):

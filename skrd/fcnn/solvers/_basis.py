@@ -43,7 +43,9 @@ class Basis:
     def powers(self) -> np.ndarray:
         """The monomials' exponents, in the order of `PolynomialFeatures`."""
         species = range(self.n_species)
-        products = (p for n in range(self.degree + 1) for p in combinations_with_replacement(species, n))
+        products = (
+            p for n in range(self.degree + 1) for p in combinations_with_replacement(species, n)
+        )
         return np.array([[factors.count(s) for s in species] for factors in products])
 
     @property
@@ -78,7 +80,9 @@ class Basis:
         new = new.reshape(*new.shape, *[1] * len(grid)) if is_patches else cells(new)
         table = old.new_empty(self.n_rows, *new.shape[1:])
         self._fill_monomials(cells(old), table)
-        diffusion = table[len(self.powers) : -self.n_species].unflatten(0, (self.n_species, self.ndim, -1))
+        diffusion = table[len(self.powers) : -self.n_species].unflatten(
+            0, (self.n_species, self.ndim, -1)
+        )
         for s, power in np.ndindex(self.n_species, self.diffusion_degree + 1):
             # ∇·(vᵖ ∇u) = ΔΦ, with v the scaled u and Φ its integral over u.
             potential = old[s]

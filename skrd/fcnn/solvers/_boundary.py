@@ -80,11 +80,15 @@ def unknown_edges(asked: Any, ndim: int) -> Edges:
     return Edges(shortest(conditions), list(conditions), [1] * ndim)
 
 
-def find_edges(model: Model, sample: EdgeSample | None, asked: Any, ndim: int, usual: Any = None) -> Edges:
+def find_edges(
+    model: Model, sample: EdgeSample | None, asked: Any, ndim: int, usual: Any = None
+) -> Edges:
     """Complete the boundary that was `asked` for. Sides that show nothing keep the `usual` one."""
     order = max((term.order for _, _, term in model.law.terms), default=0)
     # A wall reflects dispersive waves in ways that need more conditions than one.
-    usual = by_side(usual or ("periodic" if order == 3 and sample and sample.mask is None else "neumann"), ndim)
+    usual = by_side(
+        usual or ("periodic" if order == 3 and sample and sample.mask is None else "neumann"), ndim
+    )
     given = by_side(asked, ndim)
     first = {side: usual[side] if kind == "auto" else kind for side, kind in given.items()}
     if sample is None or (trials := _Trials(model, sample, first, order == 3)).is_exact():
@@ -111,17 +115,29 @@ def find_edges(model: Model, sample: EdgeSample | None, asked: Any, ndim: int, u
     for kind in ("reflect", "dirichlet"):
         if sides := unsettled():
             groups = [[side] for side in sides if best[side].condition != "periodic"]
-            groups += [axis for axis in axes if best[axis[0]].condition == "periodic" and set(axis) & set(sides)]
+            groups += [
+                axis
+                for axis in axes
+                if best[axis[0]].condition == "periodic" and set(axis) & set(sides)
+            ]
             offer(present() | {side: kind for group in groups for side in group}, PRICE, groups)
     named = dict(best)
     for form in FORMS:
         sides = [s for s in unsettled() if best[s].condition != "periodic"]
-        sides += [s for s in best if "=" in best[s].condition and s in free and s not in sides and form != FORMS[-1]]
+        sides += [
+            s
+            for s in best
+            if "=" in best[s].condition and s in free and s not in sides and form != FORMS[-1]
+        ]
         if sides and not model.has_source:
             price = PRICE * (1 + sample.n_species * (("{c}" in form) + ("{h}" in form)))
             offer(trials.fit(form, present(), sides), price, [[side] for side in sides])
-    open_sides = [side for side in best if not trials.explains(present(), side, REACH_SHARE * MISFIT_RATIO)]
-    best |= {side: named[side] for side in open_sides}  # a fitted condition that fails means nothing
+    open_sides = [
+        side for side in best if not trials.explains(present(), side, REACH_SHARE * MISFIT_RATIO)
+    ]
+    best |= {
+        side: named[side] for side in open_sides
+    }  # a fitted condition that fails means nothing
     return Edges(shortest(present()), open_sides, trials.reach)
 
 
@@ -141,7 +157,10 @@ class _Trials:
         """Return the residual, and the part of it that a draw of the earlier noise makes."""
         if (key := tuple(conditions.values())) not in self._made:
             sample, model = self.sample, self.model.solved_with(boundary=shortest(conditions))
-            is_allowed = allows_spectral(model.boundary, len(sample.grid), sample.mask) and not sample.has_seam
+            is_allowed = (
+                allows_spectral(model.boundary, len(sample.grid), sample.mask)
+                and not sample.has_seam
+            )
             order = model.scheme.space_order if is_allowed else 2
             grid = Grid(sample.grid, sample.dx, model.boundary, sample.mask, order)
             try:
@@ -240,10 +259,15 @@ class _Trials:
             c = levels + named.get("c", 0) * units
             h = np.exp(named.get("h", 0) + 0 * c) / widths / PRICE
             texts = [
-                "; ".join(form.format(u=u, c=f"{c[i, s]:.9g}", h=f"{h[i, s]:.9g}") for s, u in enumerate(species))
+                "; ".join(
+                    form.format(u=u, c=f"{c[i, s]:.9g}", h=f"{h[i, s]:.9g}")
+                    for s, u in enumerate(species)
+                )
                 for i in range(len(sides))
             ]
-            return others | {side: text.replace("- -", "+ ") for side, text in zip(sides, texts, strict=True)}
+            return others | {
+                side: text.replace("- -", "+ ") for side, text in zip(sides, texts, strict=True)
+            }
 
         x = np.zeros((len(sides), len(free), len(species)))
         nudges = REACH_SHARE * np.eye(x[0].size).reshape(-1, *x.shape[1:])

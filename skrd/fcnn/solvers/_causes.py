@@ -26,7 +26,9 @@ def likely_cause(problem: Problem, model: Model) -> str:
     if isinstance(family, Library):
         plain = Library.around(family.span, family.dx, family.settings, PLAIN_DEGREE)[-1]
         stiff = [own for own in family.terms if own[1].order % 2 or own[1].order > 2]
-        plain = plain.subset([i for i, own in enumerate(plain.terms) if not plain.rarities[i] or own in stiff])
+        plain = plain.subset(
+            [i for i, own in enumerate(plain.terms) if not plain.rarities[i] or own in stiff]
+        )
         model = Model(plain, np.zeros(len(plain.terms)), problem.first_scheme)
     residuals = problem.residuals(unknown_edges("auto", snapshots.ndim))
     residual = max(residuals, key=lambda own: own.block.frames.shape[1])
@@ -46,9 +48,13 @@ def likely_cause(problem: Problem, model: Model) -> str:
     places = list(product([whole[0]], *(_cuts(length, N_PARTS) for length in block.grid)))
     periods = [(period, *whole[1:]) for period in _cuts(y.shape[1], N_PARTS**2)]
     past = np.concatenate([X, X.cumsum(axis=2), X.cumsum(axis=2).cumsum(axis=2)])
-    in_place, in_period = ([_least_squares(X, y, part)[0] for part in parts] for parts in (places, periods))
+    in_place, in_period = (
+        [_least_squares(X, y, part)[0] for part in parts] for parts in (places, periods)
+    )
     # An unseen species also starts from a field of its own, which acts like a source.
-    with_past = _least_squares(*(x - x.mean(axis=-len(whole), keepdims=True) for x in (past, y)), whole)[0]
+    with_past = _least_squares(
+        *(x - x.mean(axis=-len(whole), keepdims=True) for x in (past, y)), whole
+    )[0]
 
     def worst(parts: list[Part]) -> Part:
         left = y - np.tensordot(values, X, 1)
@@ -56,19 +62,26 @@ def likely_cause(problem: Problem, model: Model) -> str:
 
     where = ", ".join(
         f"{x} = {(tile.start + own.start) * dx:.3g} to {(tile.start + own.stop) * dx:.3g}"
-        for x, own, tile, dx in zip("xyz", worst(places)[1:], block.cells, snapshots.dx, strict=False)
+        for x, own, tile, dx in zip(
+            "xyz", worst(places)[1:], block.cells, snapshots.dx, strict=False
+        )
     )
     first, last = block.times[0, [worst(periods)[0].start, worst(periods)[0].stop]]
     causes = {
         f"The law seems to vary from place to place, most at {where}: there may be several materials, "
-        "or a wall. Give mask, or write coefficients as arrays with equation= and constants.": sum(in_place),
+        "or a wall. Give mask, or write coefficients as arrays with equation= and constants.": sum(
+            in_place
+        ),
         f"The law seems to change with time, most at t = {first:.3g} to {last:.3g}: the frames may be "
         "unevenly spaced, or there is a trend such as bleaching. Give times, or write the trend "
         "with equation=.": sum(in_period),
         "The change depends on the field's past, as it does if there is an unseen (hidden) "
         "species.": with_past,
         "The residual has structure with no clear cause: there may be lasting fluctuations, an unseen "
-        "species, or a missing term such as a reaction that saturates. Try equation=.": (base + noise) / 2,
+        "species, or a missing term such as a reaction that saturates. Try equation=.": (
+            base + noise
+        )
+        / 2,
     }
     return min(causes, key=causes.__getitem__)
 

@@ -29,7 +29,11 @@ class Chooser(Protocol):
     needs_edges: bool  # whether a parameter acts only on the boundary
 
     def choose(
-        self, problem: Problem, residuals: Sequence[Residual], whitening: Whitening, model: Model | None
+        self,
+        problem: Problem,
+        residuals: Sequence[Residual],
+        whitening: Whitening,
+        model: Model | None,
     ) -> Selection:
         """Return the best law under these weights, which are those of `model`."""
 
@@ -63,19 +67,27 @@ class TermSearch:
         self._is_narrow = True
 
     def choose(
-        self, problem: Problem, residuals: Sequence[Residual], whitening: Whitening, model: Model | None
+        self,
+        problem: Problem,
+        residuals: Sequence[Residual],
+        whitening: Whitening,
+        model: Model | None,
     ) -> Selection:
         errors = Errors.of(problem, residuals, model)
         if problem.kind is WeakForm:
             # This form is linear in the weights, so its tables serve every round.
             if self._weak is None or self._weak[0] is not residuals:
-                blank = [Model(own, np.zeros(len(own.terms)), errors.base) for own in self._libraries()]
+                blank = [
+                    Model(own, np.zeros(len(own.terms)), errors.base) for own in self._libraries()
+                ]
                 self._weak = residuals, {own.family: linearize(residuals, own) for own in blank}  # type: ignore[misc]
             return select_terms(self._weak[1], whitening, errors, problem.may_have_source)
         assert model is not None
         # Third and fourth derivatives make every trial stiff, so only the weak form proposes them.
         library, chosen = self._library_like(model), _weights(model)
-        library = library.subset([i for i, own in enumerate(library.terms) if own[1].order <= 2 or own in chosen])
+        library = library.subset(
+            [i for i, own in enumerate(library.terms) if own[1].order <= 2 or own in chosen]
+        )
         try:
             tables = {library: linearize(residuals, _rewritten(model, library))}
         except FloatingPointError:
@@ -92,20 +104,39 @@ class TermSearch:
 
     def first_forecast(self, problem: Problem, model: Model) -> Model:
         """Keep the law if it forecasts well, and else try a plain one grown from zero."""
-        residuals = problem.residuals(unknown_edges(problem.settings.boundary, problem.snapshots.ndim))
+        residuals = problem.residuals(
+            unknown_edges(problem.settings.boundary, problem.snapshots.ndim)
+        )
         whitening, library = whitening_for(residuals, None), self._library_like(model)
         scheme = problem.scheme_from(model.scheme)
         kept = library.subset([i for i, own in enumerate(library.terms) if own in _weights(model)])
-        starts = [refine(residuals, _rewritten(replace(model, scheme=scheme), kept), whitening, problem.settings)]
+        starts = [
+            refine(
+                residuals,
+                _rewritten(replace(model, scheme=scheme), kept),
+                whitening,
+                problem.settings,
+            )
+        ]
         plain = library.plain(PLAIN_DEGREE)
-        blank = Model(plain, np.zeros(len(plain.terms)), replace(scheme, substeps=problem.settings.substeps or "auto"))
+        blank = Model(
+            plain,
+            np.zeros(len(plain.terms)),
+            replace(scheme, substeps=problem.settings.substeps or "auto"),
+        )
         still, left = (whitened_rows(residuals, own, whitening) for own in (blank, starts[0].model))
-        if problem.is_rough or not left @ left < still @ still / 2 or misfit(left, whitening) > COARSE**2 * still @ still:
+        if (
+            problem.is_rough
+            or not left @ left < still @ still / 2
+            or misfit(left, whitening) > COARSE**2 * still @ still
+        ):
             starts.append(refine(residuals, blank, whitening, problem.settings))
         return min(starts, key=lambda start: start.loss).model
 
     def _libraries(self) -> list[Library]:
-        libraries = Library.around(self._snapshots.span, self._snapshots.dx, self._settings, self._degree)
+        libraries = Library.around(
+            self._snapshots.span, self._snapshots.dx, self._settings, self._degree
+        )
         return [libraries[-1].for_forecasts()] if self._is_narrow else libraries
 
     def _library_like(self, model: Model) -> Library:
@@ -123,7 +154,9 @@ def _rewritten(model: Model, library: object) -> Model:
     """Return the model in another library's terms, of which those that it lacks get 0."""
     assert isinstance(library, Library)
     weights = _weights(model)
-    return replace(model, family=library).at(np.array([weights.get(own, 0.0) for own in library.terms]))
+    return replace(model, family=library).at(
+        np.array([weights.get(own, 0.0) for own in library.terms])
+    )
 
 
 class Rivals:
@@ -141,11 +174,20 @@ class Rivals:
         pass
 
     def choose(
-        self, problem: Problem, residuals: Sequence[Residual], whitening: Whitening, model: Model | None
+        self,
+        problem: Problem,
+        residuals: Sequence[Residual],
+        whitening: Whitening,
+        model: Model | None,
     ) -> Selection:
         if model is None:
             self._models = [
-                _started(problem, residuals, Model(family, family.start, problem.first_scheme), range(family.n_inside))
+                _started(
+                    problem,
+                    residuals,
+                    Model(family, family.start, problem.first_scheme),
+                    range(family.n_inside),
+                )
                 for family in self._families
             ]
         else:
@@ -158,10 +200,14 @@ class Rivals:
                 "At no values that were tried does the equation run on these snapshots without "
                 "blowing up. Check its signs, or give start."
             )
-        errors = Errors.of(problem, residuals, model and min(results, key=lambda own: own.loss).model)
+        errors = Errors.of(
+            problem, residuals, model and min(results, key=lambda own: own.loss).model
+        )
         tables = [(own.model, linearize(residuals, own.model)[0]) for own in results]
         selection = select_rival(tables, whitening, errors)
-        is_done = all(own.has_converged for own in results if own.model.family is selection.model.family)
+        is_done = all(
+            own.has_converged for own in results if own.model.family is selection.model.family
+        )
         return replace(selection, has_converged=is_done)
 
     def first_forecast(self, problem: Problem, model: Model) -> Model:
@@ -171,7 +217,12 @@ class Rivals:
         residuals = problem.residuals(edges._replace(open_sides=[]) if is_closed else edges)
         whitening = whitening_for(residuals, None)
         for i, (family, own) in enumerate(zip(self._families, self._models, strict=True)):
-            own = _started(problem, residuals, replace(own, scheme=scheme), range(family.n_inside, len(own.values)))
+            own = _started(
+                problem,
+                residuals,
+                replace(own, scheme=scheme),
+                range(family.n_inside, len(own.values)),
+            )
             if np.isinf(whitened_rows(residuals, own, whitening)).any() or problem.is_rough:
                 own = _within_reach(problem, residuals, whitening, own)
             self._models[i] = own
@@ -186,7 +237,9 @@ def _started(problem: Problem, residuals: Sequence[Residual], model: Model, plac
     if not (unknown := [i for i in places if np.isnan(family.start[i])]):
         return model
     whitening, block = whitening_for(residuals, None), residuals[0].block
-    scales = data_scales(snapshots.span, max(block.whole_grid * snapshots.dx), block.intervals.sum())
+    scales = data_scales(
+        snapshots.span, max(block.whole_grid * snapshots.dx), block.intervals.sum()
+    )
 
     def rows(values: np.ndarray) -> np.ndarray:
         return whitened_rows(residuals, model.at(values), whitening)
@@ -194,8 +247,13 @@ def _started(problem: Problem, residuals: Sequence[Residual], model: Model, plac
     return model.at(first_values(rows, family, model.values, unknown, scales))
 
 
-def _within_reach(problem: Problem, residuals: Sequence[Residual], whitening: Whitening, model: Model) -> Model:
+def _within_reach(
+    problem: Problem, residuals: Sequence[Residual], whitening: Whitening, model: Model
+) -> Model:
     """The weak form can give a rate the wrong sign where it hardly shows, so try the other too."""
-    flips = [np.abs(model.values), *(model.values * (1 - 2 * row) for row in np.eye(len(model.values)))]
+    flips = [
+        np.abs(model.values),
+        *(model.values * (1 - 2 * row) for row in np.eye(len(model.values))),
+    ]
     tries = [model, *(model.at(np.clip(values, *model.family.bounds)) for values in flips)]
     return min(tries, key=lambda own: np.sum(whitened_rows(residuals, own, whitening) ** 2))

@@ -39,16 +39,31 @@ def conclude(fit: Fit, movie: Problem) -> Result:
         model = refine(residuals, model, whitening_for(residuals, model), settings).model
     moments, rows = zip(*(block_moments(residual, model) for residual in residuals), strict=True)
     recipe, pieces = problem.recipe(fit.edges, model), problem.other_pieces
-    others = Parallel(settings.n_jobs, return_as="generator")(
-        delayed(piece_moments)(recipe, piece, model) for piece in pieces
-    ) if pieces else []
-    total = Moments(*map(sum, zip(*moments, *ProgressBar(others, total=len(pieces), disable=not settings.verbose), strict=True)))
+    others = (
+        Parallel(settings.n_jobs, return_as="generator")(
+            delayed(piece_moments)(recipe, piece, model) for piece in pieces
+        )
+        if pieces
+        else []
+    )
+    total = Moments(
+        *map(
+            sum,
+            zip(
+                *moments,
+                *ProgressBar(others, total=len(pieces), disable=not settings.verbose),
+                strict=True,
+            ),
+        )
+    )
     step, inverse, tangled = solve(total)
     values = np.clip(model.values + step, *model.family.bounds)
 
     whitening = Whitening([own.weights for own in rows], model.has_source)
     columns = np.concatenate([own.columns for own in rows], axis=-1)
-    left = np.hstack([own.residual for own in rows]) - np.tensordot(values - model.values, columns, 1)
+    left = np.hstack([own.residual for own in rows]) - np.tensordot(
+        values - model.values, columns, 1
+    )
     excess = misfit(left, whitening)
     scale = (np.sum(left**2) - excess) / max(whitening.expected.sum() - len(values), 1)
     # A misfit does not average out as noise does, so it counts as a few independent errors.

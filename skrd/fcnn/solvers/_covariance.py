@@ -92,16 +92,24 @@ def _variance(residual: Residual, model: Model, instruments: np.ndarray) -> np.n
     frames = block.frames.clone().requires_grad_()
     rows = residual.rows(model.for_derivatives(), frames)
     scales = [
-        torch.from_numpy(noise.scale(block.frames[:, :, s].numpy(), None if block.seen is None else block.seen[:, :, s]))
+        torch.from_numpy(
+            noise.scale(
+                block.frames[:, :, s].numpy(), None if block.seen is None else block.seen[:, :, s]
+            )
+        )
         for s, noise in enumerate(residual.noises)
     ]
     pulled = torch.empty(len(instruments), *frames.shape, dtype=torch.float32)
     units = np.ones(len(instruments))
     for i, instrument in enumerate(instruments):
-        (field,) = torch.autograd.grad(rows, frames, torch.from_numpy(instrument), retain_graph=True)
+        (field,) = torch.autograd.grad(
+            rows, frames, torch.from_numpy(instrument), retain_graph=True
+        )
         for s, (noise, scale) in enumerate(zip(residual.noises, scales, strict=True)):
             field[:, :, s] = noise.correlate(field[:, :, s] * scale, len(block.grid))
         units[i] = float(field.norm()) or 1.0
         pulled[i] = field / units[i]
     flat = pulled.flatten(1)
-    return sum((part.double() @ part.double().T).numpy() for part in flat.split(2**16, dim=1)) * np.outer(units, units)
+    return sum(
+        (part.double() @ part.double().T).numpy() for part in flat.split(2**16, dim=1)
+    ) * np.outer(units, units)

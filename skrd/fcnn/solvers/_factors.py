@@ -23,4 +23,6 @@ def merge_factors(factors: Iterable[np.ndarray]) -> np.ndarray:
         while len(levels[level]) == FAN_IN:
             levels[level + 1].append(np.linalg.qr(np.vstack(levels.pop(level)), mode="r"))
             level += 1
-    return np.linalg.qr(np.vstack([factor for level in levels.values() for factor in level]), mode="r")
+    return np.linalg.qr(
+        np.vstack([factor for level in levels.values() for factor in level]), mode="r"
+    )

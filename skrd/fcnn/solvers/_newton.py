@@ -107,13 +107,17 @@ def refine(
     def jacobian(x: np.ndarray) -> np.ndarray:
         here = model.at(origin + x * units).for_derivatives()
         steps = _steps(residuals[0], here)
-        base, *moved = (whitened_rows(residuals, m, whitening) for m in [here, *_nudged(here, steps)])
+        base, *moved = (
+            whitened_rows(residuals, m, whitening) for m in [here, *_nudged(here, steps)]
+        )
         with np.errstate(invalid="ignore"):
             slopes = np.nan_to_num((moved - base).T * (units / steps / size), posinf=0, neginf=0)
         # A step that gains less than one row's variance is within the errors: the end is reached.
         left = rows(x)
         gain = left @ left - System(slopes, left).solve().rss
-        return slopes * (gain > max(size**-2, settings.tol, left @ left * max(1 / len(left), NEGLIGIBLE)))
+        return slopes * (
+            gain > max(size**-2, settings.tol, left @ left * max(1 / len(left), NEGLIGIBLE))
+        )
 
     result = least_squares(
         rows,
@@ -126,7 +130,9 @@ def refine(
         x_scale="jac",
         max_nfev=min(settings.max_iter + 1, MAX_STEPS),
     )
-    return Refined(model.at(origin + result.x * units), 2 * result.cost * size**2, result.status > 0)
+    return Refined(
+        model.at(origin + result.x * units), 2 * result.cost * size**2, result.status > 0
+    )
 
 
 @torch.no_grad()

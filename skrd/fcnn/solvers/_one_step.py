@@ -19,9 +19,13 @@ PILOT_VALUES = 2**15  # on which the question is settled before all the data is 
 SMALL_ERROR = 0.01  # of the change; if continuous time differs by less, one step will do
 
 
-def degrees_for(snapshots: Snapshots, settings: Settings, table: tuple[tuple[int, ...], ...]) -> list[int]:
+def degrees_for(
+    snapshots: Snapshots, settings: Settings, table: tuple[tuple[int, ...], ...]
+) -> list[int]:
     """Return the degrees to try, lowered to what the limit on terms allows."""
-    wanted = table[min(snapshots.n_species, len(table)) - 1][: None if settings.degree is None else 1]
+    wanted = table[min(snapshots.n_species, len(table)) - 1][
+        : None if settings.degree is None else 1
+    ]
     return [Library.degree_within_limit(snapshots.n_species, settings.degree, d) for d in wanted]
 
 
@@ -43,13 +47,17 @@ def fit_one_step(snapshots: Snapshots, settings: Settings) -> tuple[Regression, 
         raise ValueError("Every patch holds a NaN, so there is nothing to fit.")
     fit = regression.solve(snapshots, settings)
     may_be_many = settings.substeps is None and not snapshots.is_patches
-    if may_be_many and not _shows_one_step(regression, fit.selection.model, pilot, snapshots, degrees[0], settings):
+    if may_be_many and not _shows_one_step(
+        regression, fit.selection.model, pilot, snapshots, degrees[0], settings
+    ):
         return None
     if is_whole:
         return regression, fit
     library = fit.selection.model.family
     assert isinstance(library, Library)
-    whole = Regression.of(stacks, span, min(max(library.degree + 2, degrees[0]), degrees[-1]), settings)
+    whole = Regression.of(
+        stacks, span, min(max(library.degree + 2, degrees[0]), degrees[-1]), settings
+    )
     if not (snapshots.is_patches or whole.is_exact or (whole.std <= 2 * regression.std).all()):
         return None  # the pilot was not typical
     return whole, whole.solve(snapshots, settings)
@@ -61,7 +69,9 @@ def pilot_of(pairs: Pairs) -> Pairs:
     if pilot.is_patches or pilot.before[0].size <= PILOT_VALUES:
         return pilot
     change = np.nansum(np.abs(np.subtract(pilot.after[0], pilot.before[0], dtype=float)), axis=0)
-    sides = np.minimum(pilot.grid, round((PILOT_VALUES / len(pilot.before[0])) ** (1 / change.ndim)))
+    sides = np.minimum(
+        pilot.grid, round((PILOT_VALUES / len(pilot.before[0])) ** (1 / change.ndim))
+    )
     busiest = np.unravel_index(change.argmax(), change.shape)
     corner = np.clip(busiest - sides // 2, 0, pilot.grid - sides)
     crop = (..., *map(slice, corner, corner + sides))
@@ -78,7 +88,9 @@ def is_noisy_step(regression: Regression, pairs: Pairs) -> bool:
     residual = regression.residual(pairs).nan_to_num_(0.0)
     squares = residual.square().flatten(1)
     energy = squares.sum(dim=1)
-    if (3 * energy**2 < PRICE**3 / 2 * squares.square().sum(dim=1)).any():  # in too few cells to tell
+    if (
+        3 * energy**2 < PRICE**3 / 2 * squares.square().sum(dim=1)
+    ).any():  # in too few cells to tell
         return False
     for axis, lag in product(range(1, residual.ndim), (1, 2)):
         if (n := residual.shape[axis] - lag) > 0:
@@ -103,14 +115,22 @@ def _trimmed(pairs: Pairs, regression: Regression, settings: Settings) -> Regres
             return None
         pairs = Pairs(pairs.before, pairs.after.astype(np.result_type(pairs.after, np.float32)))
         pairs.after[interior][wild] = np.nan
-        before, regression = regression, Regression.of([pairs], regression.span, regression.basis.degree, settings)
+        before, regression = (
+            regression,
+            Regression.of([pairs], regression.span, regression.basis.degree, settings),
+        )
         if (regression.left > before.left / PRICE).all():
             return None
     return regression
 
 
 def _shows_one_step(
-    regression: Regression, model: Model, pairs: Pairs, snapshots: Snapshots, low: int, settings: Settings
+    regression: Regression,
+    model: Model,
+    pairs: Pairs,
+    snapshots: Snapshots,
+    low: int,
+    settings: Settings,
 ) -> bool:
     """Whether the data rules out continuous time, or that would give the same law.
 
@@ -124,11 +144,16 @@ def _shows_one_step(
         if 0 < diffusion <= 1 / 2:
             return True
         # A single mode that decays is one unstable step of diffusion, and also a linear reaction.
-        is_one_mode = regression.undetermined(settings)[:1] == ["reaction terms of degree 1 and above"]
+        is_one_mode = regression.undetermined(settings)[:1] == [
+            "reaction terms of degree 1 and above"
+        ]
         return not is_one_mode and (diffusion > 0 or library.degree <= low)
     before = torch.from_numpy(np.nan_to_num(pairs.before.astype(float)))
     try:
-        one, two = (advance(law, Grid(pairs.grid, snapshots.dx), before, snapshots.dt, n).numpy() for n in (1, 2))
+        one, two = (
+            advance(law, Grid(pairs.grid, snapshots.dx), before, snapshots.dt, n).numpy()
+            for n in (1, 2)
+        )
     except FloatingPointError:
         return False
     # The boundary is not known yet, and reaches two cells in two steps.
@@ -138,7 +163,12 @@ def _shows_one_step(
         return True
     degree = min(library.degree + 2, regression.basis.degree)
     stepped, continuous = (
-        Regression.of([Pairs(pairs.before[inner], pairs.after[inner] - shift)], regression.span, degree, settings)
+        Regression.of(
+            [Pairs(pairs.before[inner], pairs.after[inner] - shift)],
+            regression.span,
+            degree,
+            settings,
+        )
         for shift in (0, error)
     )
     return bool(stepped.n_cells * np.log(continuous.left / stepped.left).sum() > PRICE)

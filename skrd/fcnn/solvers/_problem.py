@@ -76,7 +76,9 @@ class Problem:
             largest = max(blocks, key=lambda block: block.frames.numel())
             least = snapshots.rounding**2 + snapshots.quantum**2 / 12
             frames = largest.observed()
-            noises = [Noise.of(frames[:, :, s], largest.times[0], own) for s, own in enumerate(least)]
+            noises = [
+                Noise.of(frames[:, :, s], largest.times[0], own) for s, own in enumerate(least)
+            ]
         others = [piece for piece in pieces if not any(piece is own for own in pilot)]
         return cls(series, snapshots, settings, kind, blocks, others, noises, is_rough)
 
@@ -113,11 +115,16 @@ class Problem:
             parts = (term.weak_form(block.frames[0, :1], grid) for _, _, term in model.law.terms)
             mirrors = not any(order % 2 for own in parts for orders, _ in own for order in orders)
         ends = edges.ends(len(dx), self.kind is Shooting, mirrors)
-        return Recipe(self.kind, self.noises, ends, edges.reach, tuple(dx.tolist()), self.snapshots.mask)
+        return Recipe(
+            self.kind, self.noises, ends, edges.reach, tuple(dx.tolist()), self.snapshots.mask
+        )
 
     def residuals(self, edges: Edges, model: Model | None = None) -> list[Residual]:
         recipe = self.recipe(edges, model)
-        return [recipe.residual(block, band) for block, band in zip(self.blocks, self._bands, strict=True)]
+        return [
+            recipe.residual(block, band)
+            for block, band in zip(self.blocks, self._bands, strict=True)
+        ]
 
     def with_noise_within(self, shares: np.ndarray) -> Self:
         """Noise is no larger than what a law leaves, which is this share of each species' noise.
@@ -125,14 +132,22 @@ class Problem:
         Rough frames that are far apart pass for noise until the law is known.
         """
         is_less = shares * (1 + VARIANCE_TOLERANCE) < 1
-        noises = [n.shrunk(s) if less else n for n, s, less in zip(self.noises, shares, is_less, strict=True)]
+        noises = [
+            n.shrunk(s) if less else n
+            for n, s, less in zip(self.noises, shares, is_less, strict=True)
+        ]
         is_same = all(new.std == old.std for new, old in zip(noises, self.noises, strict=True))
         return self if is_same else replace(self, noises=noises)
 
     def edge_sample(self) -> EdgeSample:
         snapshots, lag = self.snapshots, 1 if self.kind is Shooting else LAG
-        sample = EdgeSample.of(self.series, lag, snapshots.dx, snapshots.mask, _is_uniform(self.settings))
-        stds = [np.broadcast_to(noise.scale(sample.before[:, s], None), sample.before[:, s].shape) for s, noise in enumerate(self.noises)]
+        sample = EdgeSample.of(
+            self.series, lag, snapshots.dx, snapshots.mask, _is_uniform(self.settings)
+        )
+        stds = [
+            np.broadcast_to(noise.scale(sample.before[:, s], None), sample.before[:, s].shape)
+            for s, noise in enumerate(self.noises)
+        ]
         noise = draw(self.noises, torch.from_numpy(sample.before)[None], None)[0]
         return replace(sample, std=np.stack(stds, axis=1), draw=noise.numpy())
 
@@ -144,5 +159,7 @@ class Problem:
 def _is_uniform(settings: Settings) -> bool:
     """Whether the law is surely the same everywhere, so that frames may be cut up."""
     templates = (Template(text, settings.constants) for text in settings.equations)
-    ops = {op for template in templates for *_, term in template.terms for op in term.expression.ops}
+    ops = {
+        op for template in templates for *_, term in template.terms for op in term.expression.ops
+    }
     return "coordinate" not in ops and all(np.ndim(c) == 0 for c in settings.constants.values())

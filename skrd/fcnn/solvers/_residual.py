@@ -47,9 +47,7 @@ class Residual(ABC):
         """Q, shaped ``(n_frames - 1, n_frames)``."""
 
     @abstractmethod
-    def drive(
-        self, model: Model, frames: torch.Tensor, places: np.ndarray
-    ) -> list[list[Part]]:
+    def drive(self, model: Model, frames: torch.Tensor, places: np.ndarray) -> list[list[Part]]:
         """Return each species' f for single `frames`, which have these `places` in the block."""
 
     @abstractmethod
@@ -137,7 +135,9 @@ class Residual(ABC):
         """Measure how the law carries noise."""
         block, (n_runs, n_frames) = self.block, self.block.times.shape
         n_periods = min(N_PERIODS, n_frames - 1)
-        count = n_periods * int(np.clip(self.n_values // 4 // block.frames[0, 0].numel(), 16, N_DRAWS) // n_periods)
+        count = n_periods * int(
+            np.clip(self.n_values // 4 // block.frames[0, 0].numel(), 16, N_DRAWS) // n_periods
+        )
         evenly = np.linspace(0, n_runs * (n_frames - 1), count, endpoint=False).astype(int)
         numbers, runs = np.divmod(evenly, n_runs)
         frames = block.frames[runs, numbers]
@@ -147,17 +147,24 @@ class Residual(ABC):
 
         def modes(species: list[list[Part]], space_order: int | str = 2) -> np.ndarray:
             sums = [
-                sum(self.windows.in_space(f if weight is None else f * weight, p, space_order) for p, f in parts)
+                sum(
+                    self.windows.in_space(f if weight is None else f * weight, p, space_order)
+                    for p, f in parts
+                )
                 for parts in species
             ]
             return np.stack(sums, axis=1)
 
         draws = modes([[((), field)] for field in noise.unbind(1)])
         if model is None:
-            response = draws * -self.windows.caution(draws.shape[2:]) / self.quadrature.sum(axis=1).mean()
+            response = (
+                draws * -self.windows.caution(draws.shape[2:]) / self.quadrature.sum(axis=1).mean()
+            )
         else:
             places = np.tile(runs * n_frames + numbers, 2)
-            drives = self.drive(model.for_derivatives(), torch.cat([frames + noise, frames - noise]), places)
+            drives = self.drive(
+                model.for_derivatives(), torch.cat([frames + noise, frames - noise]), places
+            )
             halves = [[(p, (f[:count] - f[count:]) / 2) for p, f in parts] for parts in drives]
             response = modes(halves, self.grid(model).space_order)
         matrices = self.in_time @ np.diff(np.eye(n_frames), axis=0), self.in_time @ self.quadrature

@@ -60,7 +60,9 @@ def settle(problem: Problem, chooser: Chooser, model: Model | None = None) -> Fi
 
 
 def _edges(problem: Problem, model: Model) -> Edges:
-    edges = find_edges(model, problem.edge_sample(), problem.settings.boundary, problem.snapshots.ndim)
+    edges = find_edges(
+        model, problem.edge_sample(), problem.settings.boundary, problem.snapshots.ndim
+    )
     # A condition whose parameters are being fitted, or that a rough law is held to, is relied on.
     return edges._replace(open_sides=[]) if model.family.on_edges or problem.is_rough else edges
 

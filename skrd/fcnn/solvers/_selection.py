@@ -92,10 +92,14 @@ def select_terms(
     for has_source, (library, own) in product((False, True)[: 1 + may_have_source], tables.items()):
         systems = errors.systems(own, replace(whitening, has_source=has_source))
         marginal = [system.without_nuisance(len(errors.columns)) for system in systems]
-        selection, subsets = gather(library, [t.places for t in own], marginal, errors.base, has_source)
+        selection, subsets = gather(
+            library, [t.places for t in own], marginal, errors.base, has_source
+        )
         scheme, values, selection.shifts = _choose_scheme(systems, subsets, errors)
         selection.model = replace(selection.model, values=values, scheme=scheme)
-        excess = sum(s.solve(own).rss + s.offset + s.misfit for s, own in zip(marginal, subsets, strict=True))
+        excess = sum(
+            s.solve(own).rss + s.offset + s.misfit for s, own in zip(marginal, subsets, strict=True)
+        )
         errors.assess(selection, systems, excess)
         selections.append(selection)
     return best_of(selections)
@@ -133,7 +137,11 @@ def select_rival(
 
 
 def gather(
-    library: Library, groups: list[np.ndarray], systems: list[System], scheme: Scheme, has_source: bool
+    library: Library,
+    groups: list[np.ndarray],
+    systems: list[System],
+    scheme: Scheme,
+    has_source: bool,
 ) -> tuple[Selection, list[Subset]]:
     """Search each group of the library's terms in its own system, and join the results."""
     parts = [library.subset(places) for places in groups]

@@ -18,8 +18,12 @@ def fixed_source(residuals: Sequence[Residual], model: Model) -> np.ndarray:
     for residual in residuals:
         block = residual.block
         form = WeakForm(block, residual.noises, residual.windows)
-        rates = model.law.rate(block.frames.flatten(0, 1), form.grid(model)).view(block.frames.shape)
-        explained = torch.tensordot(torch.from_numpy(form.quadrature.sum(axis=0)), rates, ([0], [1]))
+        rates = model.law.rate(block.frames.flatten(0, 1), form.grid(model)).view(
+            block.frames.shape
+        )
+        explained = torch.tensordot(
+            torch.from_numpy(form.quadrature.sum(axis=0)), rates, ([0], [1])
+        )
         total += (block.frames[:, -1] - block.frames[:, 0] - explained).sum(dim=0)
         duration += len(block.times) * block.intervals.sum()
     source = torch.as_tensor(total / duration)

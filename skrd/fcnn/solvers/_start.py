@@ -53,8 +53,17 @@ def first_values(
     best = projected(base)
     others = [i for i in places if i not in linear]
     for i in others * min(N_SWEEPS, len(others)):
-        tries = np.unique(np.clip(np.r_[scales, -best[1][i], low[i] / 2 + high[i] / 2 if np.isfinite(low[i]) else 1], low[i], high[i]))
-        results = [projected(np.where(np.arange(len(base)) == i, x, best[1])) for x in tries[np.isfinite(tries)]]
+        tries = np.unique(
+            np.clip(
+                np.r_[scales, -best[1][i], low[i] / 2 + high[i] / 2 if np.isfinite(low[i]) else 1],
+                low[i],
+                high[i],
+            )
+        )
+        results = [
+            projected(np.where(np.arange(len(base)) == i, x, best[1]))
+            for x in tries[np.isfinite(tries)]
+        ]
         best = min([best, *results], key=lambda result: result[0])
     return best[1]
 
@@ -66,4 +75,7 @@ def _is_affine(rows: Rows, point: np.ndarray, places: list[int]) -> bool:
     before, here, after = (rows(point + share * step) for share in (-1, 0, 1))
     if not np.isfinite(before.sum() + here.sum() + after.sum()):
         return False
-    return bool(np.linalg.norm(before - 2 * here + after) <= 1e-7 * np.linalg.norm(after - before) + 1e-13 * np.linalg.norm(here))
+    return bool(
+        np.linalg.norm(before - 2 * here + after)
+        <= 1e-7 * np.linalg.norm(after - before) + 1e-13 * np.linalg.norm(here)
+    )

@@ -16,7 +16,7 @@ from scipy.linalg import block_diag
 
 from .._contract import Settings
 from ..data import Pairs, Snapshots
-from ..families import Library, Model, Scheme
+from ..families import Library, Scheme
 from ..stats._search import RANK_TOLERANCE, System
 from ._basis import Basis
 from ._factors import merge_factors, triangular_factor
@@ -50,7 +50,9 @@ class Regression:
 
         def factors(pairs: Pairs) -> Iterator[np.ndarray]:
             n_values = max(TABLE_VALUES // basis.n_rows, 20 * basis.n_rows) * basis.n_species
-            for chunk in pairs.chunks(n_values * (math.prod(pairs.grid) if pairs.is_patches else 1)):
+            for chunk in pairs.chunks(
+                n_values * (math.prod(pairs.grid) if pairs.is_patches else 1)
+            ):
                 table = basis.table(*chunk).flatten(1)
                 if pairs.survey[1]:
                     table = table[:, ~table.sum(dim=0).isnan()]
@@ -62,12 +64,19 @@ class Regression:
 
     def to_state(self) -> dict[str, Any]:
         """Return the regression as NumPy arrays and built-in types, to be saved."""
-        basis = {name: getattr(self.basis, name) for name in ("origin", "scale", "degree", "diffusion_degree")}
-        return basis | {name: getattr(self, name) for name in ("factor", "n_cells", "rounding", "span")}
+        basis = {
+            name: getattr(self.basis, name)
+            for name in ("origin", "scale", "degree", "diffusion_degree")
+        }
+        return basis | {
+            name: getattr(self, name) for name in ("factor", "n_cells", "rounding", "span")
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], ndim: int) -> Self:
-        basis = Basis(state["origin"], state["scale"], state["degree"], ndim, state["diffusion_degree"])
+        basis = Basis(
+            state["origin"], state["scale"], state["degree"], ndim, state["diffusion_degree"]
+        )
         return cls(basis, state["factor"], state["n_cells"], state["rounding"], state["span"])
 
     def merged(self, later: Self) -> Self:
@@ -126,14 +135,22 @@ class Regression:
         """Choose the terms, among those of reaction and diffusion."""
         basis, fits = self.basis, []
         degree = basis.degree if settings.degree is None else min(settings.degree, basis.degree)
-        narrow = replace(settings, terms="reaction-diffusion", diffusion_degree=basis.diffusion_degree)
+        narrow = replace(
+            settings, terms="reaction-diffusion", diffusion_degree=basis.diffusion_degree
+        )
         narrow = replace(narrow, degree=None if settings.degree is None else degree)
         for library in Library.around(self.span, snapshots.dx, narrow, degree):
             parts = library.by_species()
-            systems = [self._system(s, library.subset(own), snapshots.dt) for s, own in enumerate(parts)]
+            systems = [
+                self._system(s, library.subset(own), snapshots.dt) for s, own in enumerate(parts)
+            ]
             selection, subsets = gather(library, parts, systems, ONE_STEP, has_source=False)
-            blocks = [system.solve(own).covariance for system, own in zip(systems, subsets, strict=True)]
-            fits.append(StepFit(selection, block_diag(*(b if b.size else np.zeros((0, 0)) for b in blocks))))
+            blocks = [
+                system.solve(own).covariance for system, own in zip(systems, subsets, strict=True)
+            ]
+            fits.append(
+                StepFit(selection, block_diag(*(b if b.size else np.zeros((0, 0)) for b in blocks)))
+            )
         best = best_of([fit.selection for fit in fits])
         return next(fit for fit in fits if fit.selection is best)
 
@@ -145,8 +162,14 @@ class Regression:
         degrees, spanned = np.r_[[-1] * n, basis.powers.sum(axis=1)], set()
         for s in range(basis.n_species):
             spanned |= set(degrees[_spanned(self.factor[:, basis.rows_of(s)])].tolist())
-        reaction = [d for d in sorted(spanned) if 0 <= d <= (3 if settings.degree is None else settings.degree)]
-        return ["the diffusion"] * (-1 in spanned) + [f"reaction terms of degree {d} and above" for d in reaction[:1]]
+        reaction = [
+            d
+            for d in sorted(spanned)
+            if 0 <= d <= (3 if settings.degree is None else settings.degree)
+        ]
+        return ["the diffusion"] * (-1 in spanned) + [
+            f"reaction terms of degree {d} and above" for d in reaction[:1]
+        ]
 
     def _system(self, s: int, library: Library, dt: float) -> System:
         std, columns = self.std[s], self.factor[:, self.basis.rows_of(s)]

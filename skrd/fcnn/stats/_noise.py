@@ -106,7 +106,9 @@ def draw(noises: list[Noise], frames: torch.Tensor, seen: np.ndarray | None) -> 
     result = torch.from_numpy(signs).to(frames.dtype)
     for s, noise in enumerate(noises):
         shaped = noise.correlate(result[:, :, s], frames.ndim - 3)
-        result[:, :, s] = shaped * torch.from_numpy(noise.scale(frames[:, :, s].numpy(), None if seen is None else seen[:, :, s]))
+        result[:, :, s] = shaped * torch.from_numpy(
+            noise.scale(frames[:, :, s].numpy(), None if seen is None else seen[:, :, s])
+        )
     return result
 
 
@@ -146,7 +148,9 @@ def _variance(sample: np.ndarray) -> float:
     return float(squares[squares <= PRICE * np.median(squares) / ndtri(0.75) ** 2].mean())
 
 
-def _variance_by_level(sample: np.ndarray, level: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
+def _variance_by_level(
+    sample: np.ndarray, level: np.ndarray, least: float
+) -> tuple[np.ndarray, np.ndarray]:
     seen = np.isfinite(sample)
     sample, level = sample[seen], level[seen]
     edges = np.unique(np.r_[np.linspace(level.min(), level.max(), N_BINS), np.median(level)])

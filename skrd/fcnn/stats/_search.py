@@ -125,7 +125,10 @@ class Solution:
             out = (coef**2 / variances / prices[members]).argmin()
             rss += coef[out] ** 2 / variances[out]
             shares, kept = rows @ rows[out] / variances[out], members != members[out]
-            rows, coef = (rows - shares[:, None] * rows[out])[kept], (coef - shares * coef[out])[kept]
+            rows, coef = (
+                (rows - shares[:, None] * rows[out])[kept],
+                (coef - shares * coef[out])[kept],
+            )
             members = members[kept]
             yield rss, tuple(members.tolist())
 

@@ -58,7 +58,9 @@ def axis_modes(
 def _cosines(n: int, band: int, ends: Ends) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return wavenumbers, their waves on the cells, and each mode's coefficients."""
     x = np.arange(n) + 0.5
-    zeros = [0, 0] if ends is None else [side.tapers * min(TAPER, round(n**0.5 / 2)) for side in ends]
+    zeros = (
+        [0, 0] if ends is None else [side.tapers * min(TAPER, round(n**0.5 / 2)) for side in ends]
+    )
     number = np.arange(min(band + sum(zeros), n))
     if ends is None:
         k = (number + 1) // 2 * (2 * np.pi / n)
@@ -138,7 +140,10 @@ class Windows:
 
     def shape(self, grid: tuple[int, ...]) -> tuple[int, ...]:
         """Return the number of modes along each axis."""
-        return tuple(len(axis_modes(*axis, 0, 2)) for axis in zip(grid, self.band[1:], self.ends, strict=True))
+        return tuple(
+            len(axis_modes(*axis, 0, 2))
+            for axis in zip(grid, self.band[1:], self.ends, strict=True)
+        )
 
     def caution(self, shape: tuple[int, ...]) -> np.ndarray:
         """Return how fast, in intervals, a law that is not known yet might damp each mode.
