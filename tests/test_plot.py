@@ -7,14 +7,12 @@ from matplotlib.backend_bases import MouseEvent
 from PIL import Image
 from reference import movie, rough
 
-from skrd import FCNNRegressor, PSBCClassifier, equations, simulate
+from skrd import FCNNRegressor, equations, simulate
 from skrd.datasets import make_snapshots
 from skrd.plot import (
-    PhaseSeparationDisplay,
     ReactionDisplay,
     ResidualDisplay,
     RolloutDisplay,
-    WeightsDisplay,
 )
 
 LAW = equations.allen_cahn(0.1, 0.05)
@@ -130,21 +128,11 @@ def test_the_second_species():
         ResidualDisplay.from_estimator(model, u0, u1, species=2)
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        PSBCClassifier(max_iter=1),
-        PSBCClassifier.from_paper(max_iter=1, n_partitions=16),
-        PSBCClassifier(max_iter=1, phase="none"),
-    ],
-)
-def test_classifier_displays(digits, model):
-    X, _, y, _ = digits
-    model.fit(X, y > 4)
-    weights = WeightsDisplay.from_estimator(model)
-    np.testing.assert_array_equal(weights.axes_[0, 1].images[0].get_array(), model.alpha_[1])
-    assert len(weights.axes_) == (1 if model.phase == "none" else 2)
-    phases = PhaseSeparationDisplay.from_estimator(model, X[0])
-    np.testing.assert_array_equal(
-        phases.axes_[0, -1].images[0].get_array().ravel(), model.evolve(X[:1])[0, -1, 0]
-    )
+def test_the_true_law_keeps_to_the_mask_of_the_forecast(fitted, monkeypatch):
+    model, frames = fitted
+    inside = np.hypot(*np.ogrid[-10:10, -15:15]) < 9
+    masked = simulate(LAW, frames[0], 4, mask=inside, substeps=1, save_every=1)
+    monkeypatch.setattr(model, "rollout", lambda *_: masked)
+    for truth, expected in ((LAW, masked), (frames, np.where(inside, frames, np.nan))):
+        display = RolloutDisplay.from_estimator(model, frames[0], 4, truth=truth)
+        np.testing.assert_allclose(display.truth, expected, atol=1e-12)

@@ -98,7 +98,6 @@ class RolloutDisplay:
         steps = np.array([*range(0, n_steps, every), n_steps])
         frames, unseen = None, np.isnan(fields[0, species])
         if isinstance(truth, Equation):
-            # The forecast's first frame is X with its gaps filled.
             frames = _solve_like(estimator, truth, movie[0], n_steps, every).reshape(shape)[
                 :, species
             ]
@@ -195,7 +194,8 @@ class RolloutDisplay:
 def _solve_like(
     estimator: FCNNRegressor, law: Equation, start: np.ndarray, n_steps: int, save_every: int
 ) -> np.ndarray:
-    """Run another law as the estimator runs its own."""
+    """Run another law as the estimator runs its own, from the first frame of its forecast."""
+    outside = np.isnan(start[0])  # a forecast fills the gaps in X, and is NaN outside the mask
     return simulate(
         law,
         start[0] if len(start) == 1 else start,
@@ -203,6 +203,7 @@ def _solve_like(
         dx=estimator.dx_.tolist(),
         dt=estimator.dt_,
         boundary=estimator.boundary_,
+        mask=~outside if outside.any() else None,
         substeps=estimator.substeps_,
         save_every=save_every,
         device=estimator.device,
