@@ -7,7 +7,7 @@ from matplotlib.backend_bases import MouseEvent
 from PIL import Image
 from reference import movie, rough
 
-from skrd import FCNNRegressor, equations, simulate
+from skrd import Equation, FCNNRegressor, equations, simulate
 from skrd.datasets import make_snapshots
 from skrd.plot import (
     ReactionDisplay,
@@ -128,11 +128,19 @@ def test_the_second_species():
         ResidualDisplay.from_estimator(model, u0, u1, species=2)
 
 
-def test_the_true_law_keeps_to_the_mask_of_the_forecast(fitted, monkeypatch):
-    model, frames = fitted
+def test_forecast_and_truth_keep_to_the_mask():
     inside = np.hypot(*np.ogrid[-10:10, -15:15]) < 9
-    masked = simulate(LAW, frames[0], 4, mask=inside, substeps=1, save_every=1)
-    monkeypatch.setattr(model, "rollout", lambda *_: masked)
-    for truth, expected in ((LAW, masked), (frames, np.where(inside, frames, np.nan))):
-        display = RolloutDisplay.from_estimator(model, frames[0], 4, truth=truth)
-        np.testing.assert_allclose(display.truth, expected, atol=1e-12)
+    masked = simulate(LAW, rough(20, 30), 4, mask=inside, substeps=1, save_every=1)
+    recorded = np.nan_to_num(masked, nan=7)
+    model = FCNNRegressor(mask=inside).fit(recorded)
+    for truth in (LAW, recorded):
+        display = RolloutDisplay.from_estimator(model, recorded[0], 4, truth=truth)
+        np.testing.assert_allclose([display.forecast, display.truth], [masked, masked], atol=1e-9)
+
+
+def test_the_true_law_is_spectral_when_the_forecast_is():
+    law, x = Equation("u_t = 0.5 Δu"), 2 * np.pi * np.arange(64) / 64
+    frames = sum(np.exp(-0.5 * k**2 * 0.005 * np.c_[:21]) * np.sin(k * x) for k in (2, 5, 9))
+    model = FCNNRegressor(ndim=1, dx=x[1], dt=0.005).fit(frames)
+    display = RolloutDisplay.from_estimator(model, frames[0], 20, truth=law)
+    np.testing.assert_allclose(display.truth, frames, atol=1e-5)

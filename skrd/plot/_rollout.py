@@ -205,6 +205,7 @@ def _solve_like(
         boundary=estimator.boundary_,
         mask=~outside if outside.any() else None,
         substeps=estimator.substeps_,
+        space_order=estimator.space_order_,
         save_every=save_every,
         device=estimator.device,
         compile=estimator.compile,
