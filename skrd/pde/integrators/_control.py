@@ -1,14 +1,16 @@
 """Continuous time: the choice of method, and steps as long as the tolerance allows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from ._exponential import Exponential, Split, can_split, split
-from ._rock import Rock
+from .._boundary import allows_spectral
+from ._exponential import Exponential
+from ._rock import Registers, Rock
+from ._rock_tableau import stages_for
 from ._system import OverBudget, System
 
 RTOL = 1e-5
@@ -19,6 +21,7 @@ LEVEL, PEAK = 1e-3, 1e-10  # the shares of these in the size against which error
 SEED = 1e-2  # of a species' largest value; the error norm does not see how smaller ones grow
 MIN_STEPS_IF_DRIVEN = 50  # so that no step passes over a pulse in time
 MARGIN = 1.1  # on the spectral radius
+UNSTABLE = 10  # times the allowed error, which is more than a step that was merely too long
 SHORTEST_STEP = 1e-14  # as a share of the time so far
 
 Method = Rock | Exponential
@@ -45,12 +48,23 @@ class Controller:
     `steps` lists the accepted steps, which `repeat` takes again.
     """
 
-    def __init__(self, system: System, state: torch.Tensor, rtol: float) -> None:
-        self._system, self._rtol = system, rtol
+    def __init__(
+        self,
+        system: System,
+        state: torch.Tensor,
+        rtol: float,
+        registers: Callable[[], Registers | None] = lambda: None,
+    ) -> None:
+        self._system, self._rtol, self._registers = system, rtol, registers
         self._state, self._time = state, 0.0
         self._range = self._extremes(state)
         self._peak = np.abs(self._range).max(axis=0)
-        self._radius, self._margin, self._longest = 0.0, MARGIN, math.inf
+        with torch.no_grad():
+            self._linear_radius = system.linear_radius(state)
+        self._radius = MARGIN * self._linear_radius
+        # If the linear part holds every derivative, its bound serves until a step is unstable.
+        self._needs_probes = any(part.other_order for part in system.splits)
+        self._margin, self._longest = MARGIN, math.inf
         self.steps: list[tuple[type[Method], float, float, float]] | None = None
 
     def states(self, times: Sequence[float]) -> Iterator[torch.Tensor]:
@@ -68,20 +82,21 @@ class Controller:
                 new, error = method.step(self._state, self._time, step, self._radius)
                 new_range = self._extremes(new)
                 ratio = self._error_ratio(error, new_range, step < 1e-9 * end)
-                factor = 0.85 * max(ratio, 1e-10) ** -0.25
+                factor = 0.85 * max(ratio, 1e-10) ** (-1 / method.order)
                 if ratio <= 1:
                     if self.steps is not None:
                         self.steps.append((type(method), self._time, step, self._radius))
                     self._state, self._range = new, new_range
                     self._peak = np.maximum(self._peak, np.abs(new_range).max(axis=0))
                     self._time = target if step == remaining else self._time + step
-                    # A step cut short by a frame says nothing against a longer one.
-                    h = min(step * factor, max(h, step * (1 if has_failed else 5)))
+                    growth = min(factor, 1 if has_failed else method.max_growth)
+                    h = step if 0.95 < growth < method.min_growth else step * growth
                     n_steps += 1
                 else:
                     h = step * max(factor, 0.1)
-                    if ratio > 100 and n_steps:  # more than inaccuracy: the step was unstable
-                        next_survey, self._margin = 0, min(1.1 * self._margin, 2)
+                    if ratio > UNSTABLE and n_steps:
+                        self._margin = min(self._margin * (MARGIN if self._needs_probes else 1), 2)
+                        next_survey, self._needs_probes = 0, True
                 has_failed = ratio > 1
                 if h < SHORTEST_STEP * max(self._time, 1e-30 * end):
                     raise BlowUp(self._time)
@@ -90,31 +105,23 @@ class Controller:
     def _choose(self, end: float, n_frames: int) -> Method:
         """Return the exponential method where its linear part holds what makes the law stiff."""
         system = self._system
-        splits = split(system) if can_split(system.grid) else []
-        order = max((part.order for part in splits), default=0)
-        if not order or any(part.other_order >= max(part.order, 1) for part in splits):
-            return Rock(system)
-        if order > 2 or system.grid.is_spectral or self._is_stiff(splits, end, n_frames):
-            return Exponential(system, splits, self._state)
-        return Rock(system)
+        grid, order = system.grid, max(part.order for part in system.splits)
+        if (
+            order
+            and all(part.other_order < max(part.order, 1) for part in system.splits)
+            and allows_spectral(grid.boundary, grid.ndim, grid.mask)
+            and (order > 2 or grid.is_spectral or self._is_stiff(end, n_frames))
+        ):
+            return Exponential(system, self._state)
+        return Rock(system, self._registers())
 
     @torch.no_grad()
-    def _is_stiff(self, splits: list[Split], end: float, n_frames: int) -> bool:
+    def _is_stiff(self, end: float, n_frames: int) -> bool:
         """Whether the linear part is stiff, and transforms are safe.
 
         They spread rounding errors to every cell, and ahead of a front those would grow.
         """
-        weights, shortest = (
-            self._system.calculus(self._state, 0.0),
-            2 / np.array(self._system.grid.dx),
-        )
-        radius = max(
-            sum(
-                abs(float(weights.value(w))) * np.prod(shortest**orders)
-                for orders, w in part.linear
-            )
-            for part in splits
-        )
+        radius = self._linear_radius
         if radius * end / n_frames < STIFF:
             return False
         growth = float(self._system.growth(self._state, 0.0, self._sizes()).max())
@@ -128,7 +135,7 @@ class Controller:
         if not np.isfinite(speeds).all():
             raise BlowUp(0.0)
         sizes = np.where(self._peak > 0, self._peak, np.inf)
-        return min(end, 3 * self._rtol**0.25 / max((speeds / sizes).max(), 1e-300))
+        return min(end, 3 * self._rtol ** (1 / method.order) / max((speeds / sizes).max(), 1e-300))
 
     @torch.no_grad()
     def _survey(self, method: Method, end: float) -> bool:
@@ -139,9 +146,11 @@ class Controller:
             end / MIN_STEPS_IF_DRIVEN if system.has_time else end,
         )
         if isinstance(method, Rock):
-            self._radius = system.spectral_radius(state, time, self._sizes()) * self._margin
+            if self._needs_probes:
+                probed = system.spectral_radius(state, time, self._sizes())
+                self._radius = max(probed, self._linear_radius) * self._margin
             self._longest = min(self._longest, method.reach / max(self._radius, 1e-300))
-            needed = (end - time) / self._longest * method.cost(self._longest * self._radius)
+            needed = (end - time) / self._longest * stages_for(self._longest * self._radius)
             if needed > (allowed := min(MAX_EVALUATIONS, system.max_evaluations)):
                 if time:
                     raise FloatingPointError(
@@ -156,7 +165,7 @@ class Controller:
         if (has_seeds := (low >= -PEAK * high) & (low < SEED * high)).any():
             limits = torch.from_numpy(np.where(has_seeds, SEED * high, 0)).to(state.device)
             cells, growth = system.cells(state), system.growth(state, time, self._sizes())
-            is_seed = (cells > 0) & (cells < limits[..., None])
+            is_seed = (cells > 0) & (cells < limits.reshape(*limits.shape, *[1] * (cells.ndim - 2)))
             if (fastest := float((system.cells(growth) * is_seed).max())) > 0:
                 # Over n e-folds, steps of z e-folds put a front out by about n z⁴ / 100.
                 z = (1e3 * self._rtol / (fastest * end)) ** 0.25
@@ -177,7 +186,8 @@ class Controller:
     def _extremes(self, values: torch.Tensor) -> np.ndarray:
         """Return the lowest and the highest value of each field and species."""
         cells = self._system.cells(values.detach())
-        return torch.stack([cells.amin(2), cells.amax(2)]).numpy(force=True)
+        dims = tuple(range(2, cells.ndim))
+        return torch.stack([cells.amin(dims), cells.amax(dims)]).numpy(force=True)
 
     def _sizes(self) -> torch.Tensor:
         sizes = np.maximum(np.abs(self._range).max(axis=0), PEAK * self._peak)
@@ -188,7 +198,7 @@ def repeat(
     system: System, state: torch.Tensor, steps: Sequence[tuple[type[Method], float, float, float]]
 ) -> torch.Tensor:
     """Take the `steps` of a controller again, so that the result is smooth in the law."""
-    method = Rock(system) if steps[0][0] is Rock else Exponential(system, split(system), state)
+    method = Rock(system) if steps[0][0] is Rock else Exponential(system, state)
     for _, time, h, radius in steps:
         state = method.step(state, time, h, radius)[0]
     return state

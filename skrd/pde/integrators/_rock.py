@@ -4,42 +4,54 @@ It needs only the rate, so it serves any law on any domain, and it keeps cells t
 reached exactly at rest.
 """
 
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
 import torch
 
-from ._rock_tableau import reach, stages_for, tableau
+from ._rock_tableau import N_REGISTERS, Stage, reach, stages_for, tableau
 from ._system import System
 
 MAX_STAGES = 80  # the last four stages magnify rounding errors by the fourth power of the reach
 
 
+class Registers(Protocol):
+    """`N_REGISTERS` arrays of the size of the state."""
+
+    def run(
+        self, state: torch.Tensor, stages: Sequence[Stage], mix: np.ndarray, time: float, h: float
+    ) -> Sequence[torch.Tensor]:
+        """Put `state` in register 0, take the stages, and return each row's mix of registers."""
+
+
 class Rock:
+    order = 4  # the power of the step to which the estimate of the error is proportional
+    max_growth, min_growth = 5.0, 1.0
     reach = reach(MAX_STAGES)  # the largest product of step and spectral radius
 
-    def __init__(self, system: System) -> None:
-        self._system = system
-
-    @staticmethod
-    def cost(stiffness: float) -> int:
-        """Return the evaluations in a step that has this product with the spectral radius."""
-        return stages_for(stiffness)
+    def __init__(self, system: System, registers: Registers | None = None) -> None:
+        self._system, self._registers = system, registers or PlainRegisters(system)
 
     def step(
         self, state: torch.Tensor, time: float, h: float, radius: float
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+    ) -> Sequence[torch.Tensor]:
         """Return the state a time `h` later, and its difference from a third-order one."""
-        method, rate = tableau(stages_for(h * radius)), self._system.rate
-        older = old = state
-        for mu, b, c in method.recurrence:
-            slope = rate(old, time + c * h)
-            older, old = old, torch.lerp(old, older, b).add_(slope, alpha=mu * h)
-        error = torch.sub(old, older).mul_(method.error[4])
-        stages = [old] * 5
-        for i, c in enumerate(method.times):
-            slope = rate(stages[i], time + c * h)
-            error.add_(slope, alpha=h * method.error[i])
-            for j, row in enumerate(method.finish[i:], i + 1):
-                if row[i] and stages[j] is old:
-                    stages[j] = torch.add(old, slope, alpha=h * row[i])
-                elif row[i]:
-                    stages[j].add_(slope, alpha=h * row[i])
-        return stages[4], error
+        return self._registers.run(state, *tableau(stages_for(h * radius)), time, h)
+
+
+class PlainRegisters:
+    """Tensors shaped like the state, for any system."""
+
+    def __init__(self, system: System) -> None:
+        self._rate = system.rate
+
+    def run(
+        self, state: torch.Tensor, stages: Sequence[Stage], mix: np.ndarray, time: float, h: float
+    ) -> Sequence[torch.Tensor]:
+        registers = [state] * N_REGISTERS
+        for out, x, y, b, mu, c in stages:
+            slope = self._rate(registers[x], time + c * h)
+            registers[out] = torch.lerp(registers[x], registers[y], b).add_(slope, alpha=mu * h)
+        mixed = torch.from_numpy(mix).to(state.device) @ torch.stack(registers).flatten(1)
+        return mixed.view(len(mix), *state.shape).unbind()

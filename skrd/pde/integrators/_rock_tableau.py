@@ -15,16 +15,19 @@ from scipy.linalg import toeplitz
 from scipy.optimize import fsolve
 
 MIN_STAGES = 5
+N_REGISTERS = 6  # two for the recurrence, and one for each of the last four stages
 N_ROUNDS = 12  # of the fixed point between w and P; only stability depends on it, not the order
 
 
-class Tableau(NamedTuple):
-    """A stage of the recurrence is ``y_j = y_{j-1} + b (y_{j-2} - y_{j-1}) + μ h f(y_{j-1})``."""
+class Stage(NamedTuple):
+    """``out = x + b (y - x) + μ h f(x)`` between numbered registers, with x at the time ``c h``."""
 
-    recurrence: list[tuple[float, float, float]]  # μ, b and the time of y_{j-1}
-    finish: list[list[float]]  # the weights of the last slopes in stages 2, 3, 4 and the result
-    times: list[float]  # of those slopes
-    error: list[float]  # their weights in the error, and that of the recurrence's last change
+    out: int
+    x: int
+    y: int
+    b: float
+    mu: float
+    c: float
 
 
 def reach(n_stages: int) -> float:
@@ -38,15 +41,18 @@ def stages_for(stiffness: float) -> int:
 
 
 @cache
-def tableau(n_stages: int) -> Tableau:
+def tableau(n_stages: int) -> tuple[tuple[Stage, ...], np.ndarray]:
+    """Return the stages from register 0, and the registers' weights in the result and the error."""
     m = n_stages - 4
     butcher = np.zeros((n_stages + 1, n_stages))  # of the whole method, with the result last
-    recurrence = []
+    stages = []
     for j, (mu, b) in enumerate(_recurrence(n_stages)):
-        recurrence.append((mu, b, float(butcher[j].sum())))
+        stages.append(
+            Stage(1 - j % 2, j % 2, 1 - j % 2 if j else 0, b, mu, float(butcher[j].sum()))
+        )
         butcher[j + 1] = butcher[j] + b * (butcher[max(j - 1, 0)] - butcher[j])
         butcher[j + 1, j] += mu
-    # Eight conditions fix ten weights but two, which are set to 0 to save work.
+    # Eight conditions fix ten weights but two, which as zeros let each stage be a `Stage`.
     rows, columns = np.array([(1, 0), (2, 1), (3, 1), (3, 2), (4, 0), (4, 1), (4, 2), (4, 3)]).T + m
     butcher[m:] = butcher[m]
 
@@ -55,15 +61,29 @@ def tableau(n_stages: int) -> Tableau:
         return _trees(butcher[:-1]) @ butcher[-1] - 1 / np.array([1, 2, 3, 6, 4, 8, 12, 24])
 
     guess = (1 - butcher[m].sum()) * np.array([0.4, 0.6, 0, 1, 1 / 6, 1 / 3, 1 / 3, 1 / 6])
-    defects(fsolve(defects, guess, xtol=1e-12))
+    defects(solution := fsolve(defects, guess, xtol=1e-12))
+    a21, a32, a42, a43 = solution[:4].tolist()
+    last, times = m % 2, butcher[m:-1].sum(axis=1).tolist()
+    stages += [
+        Stage(2, last, last, 0.0, a21, times[0]),
+        Stage(3, 2, last, 1.0, a32, times[1]),
+        Stage(4, 3, last, 1 - a42 / a32, a43, times[2]),
+        Stage(5, 4, last, 1.0, 1.0, times[3]),
+    ]
 
     # The error is the one mix of the last five slopes that vanishes to third order.
     slopes = np.vstack([np.eye(n_stages)[m:], butcher[m] - butcher[m - 1]])
     weights = _trees(butcher[:-1]) @ slopes.T
     error = np.linalg.svd(weights[:4])[2][-1]
     error /= 24 * np.abs(weights[4:] @ error).max()
-    finish = [butcher[m + i, m : m + i].tolist() for i in range(1, 5)]
-    return Tableau(recurrence, finish, butcher[m:-1].sum(axis=1).tolist(), error.tolist())
+
+    # Each of those slopes is in turn a mix of registers.
+    registers, unit = np.zeros((N_REGISTERS, 5)), np.eye(N_REGISTERS)
+    registers[1 - last, 4] = -1
+    registers[2:5, :4], registers[5, 3] = butcher[m + 1 : -1, m:], 1
+    others = np.arange(N_REGISTERS) != last
+    to_slopes = np.linalg.solve(registers[others], unit[others] - unit[last])
+    return tuple(stages), np.array([unit[last] + solution[4:] @ to_slopes[:4], error @ to_slopes])
 
 
 def _trees(a: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from .._parts import Parts
 from .._rates import summands, total
 from .._tape import Tape
 from ..text._parsing import Scope
+from ._split import Split, largest_symbol, split
 
 Function = Callable[[torch.Tensor, float], torch.Tensor]
 
@@ -91,6 +92,20 @@ class System:
             raise OverBudget(f"The law needs more than {self.max_evaluations:,} evaluations.")
 
     @cached_property
+    def splits(self) -> list[Split]:
+        return [
+            split(*row, self.grid) for row in zip(self.parts.fields, self.summands, strict=True)
+        ]
+
+    def linear_radius(self, state: torch.Tensor) -> float:
+        """Return a bound on the fastest rate of the species' own linear derivatives."""
+        weights = self.calculus(state, 0.0)
+        return max(
+            sum(abs(float(weights.value(w))) * largest_symbol(o, self.grid) for o, w in part.linear)
+            for part in self.splits
+        )
+
+    @cached_property
     def has_time(self) -> bool:
         """Whether the law or its boundary changes with time."""
         trees = [node for row in self.summands for _, node in row]
@@ -99,11 +114,10 @@ class System:
         return any("time" in tree.ops for tree in trees)
 
     def cells(self, values: torch.Tensor) -> torch.Tensor:
-        """Return the values inside the domain, shaped ``(n_fields, n_species, n_cells)``."""
-        flat = values.flatten(2)
+        """Return the values inside the domain, on a grid or in a row for each field and species."""
         if self.grid.mask is None:
-            return flat
-        return flat.index_select(2, self._inside.to(values.device))
+            return values
+        return values.flatten(2).index_select(2, self._inside.to(values.device))
 
     def spectral_radius(self, state: torch.Tensor, time: float, sizes: torch.Tensor) -> float:
         """Estimate the fastest rate in the system, by power iteration on its Jacobian.
