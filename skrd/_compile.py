@@ -11,37 +11,47 @@ import os
 import platform
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from glob import glob
 from pathlib import Path
 from typing import Any
 
 import torch
 from filelock import FileLock
 
+from ._torch import default_modes
+
 Kernel = Callable[[list[torch.Tensor]], Any]
 
 COMPILE_OPTIONS = ("auto", True, False)
 
 _kernels: dict[str, Kernel | None] = {}
+_eager_seconds: dict[str, float] = defaultdict(float)
 _lock = threading.Lock()
 
 
 def kernel_name(functions: Sequence[Callable[..., Any]], *details: Any) -> str:
     """Return a name that changes whenever a stored build of `functions` would be out of date."""
-    # The host is part of the name because builds are tuned to its processor.
-    identity = ([*map(_source_digest, functions)], torch.__version__, platform.node(), details)
-    return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+    identity = ([*map(_source_digest, functions)], _machine(), details)
+    return _digest(repr(identity).encode())[:32]
 
 
 def is_built(name: str) -> bool:
-    """Whether getting this kernel takes no compiling."""
-    return name in _kernels or _package_path(name).exists()
+    """Whether getting this kernel takes no compiling, unless its file is damaged."""
+    return name in _kernels or os.path.exists(_package_path(name))  # false if it cannot be read
 
 
 def start_up_seconds() -> float:
     """Return about how long the smallest build takes. A machine's first precompiles headers."""
-    return 8.0 if any(_package_path("").parent.glob("*.pt2")) else 23.0
+    return 8.0 if glob("*.pt2", root_dir=_package_path("").parent) else 23.0
+
+
+def note_eager_seconds(name: str, seconds: float) -> float:
+    """Add to the time spent for want of a kernel, and return the total over all jobs."""
+    _eager_seconds[name] += seconds
+    return _eager_seconds[name]
 
 
 def get_kernel(
@@ -53,9 +63,9 @@ def get_kernel(
 ) -> Kernel | None:
     """Return `function` compiled for tensors of any size, or `None` if that cannot be done.
 
-    A call on `example` must change nothing. `check` raises if a kernel is not fit for use.
+    On a GPU it is called on `example`. `check` raises if a new kernel is not fit for use.
     """
-    with _lock:
+    with _lock, default_modes():
         if name not in _kernels:
             try:
                 _kernels[name] = _build(name, function, example, threaded, check)
@@ -68,12 +78,18 @@ def get_kernel(
 @cache
 def compiled_or_eager(function: Callable[..., Any]) -> Callable[..., Any]:
     """Return `function` under `torch.compile`, which autograd needs, or itself if that fails."""
-    present = [torch.compile(function, dynamic=True)]
+    return _with_fallback(torch.compile(function, dynamic=True), function)
+
+
+def _with_fallback(
+    compiled: Callable[..., Any], function: Callable[..., Any]
+) -> Callable[..., Any]:
+    present = [compiled]
 
     def call(*arguments: Any) -> Any:
         try:
             return present[0](*arguments)
-        except torch._dynamo.exc.TorchDynamoException:
+        except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit):
             _log_fallback()
             present[0] = function
             return function(*arguments)
@@ -85,13 +101,25 @@ def _log_fallback() -> None:
     logging.getLogger("skrd").info("Cannot compile; using eager mode.", exc_info=True)
 
 
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
 @cache
 def _source_digest(function: Callable[..., Any]) -> str:
-    return hashlib.sha256(Path(inspect.getfile(function)).read_bytes()).hexdigest()
+    return _digest(Path(inspect.getfile(function)).read_bytes())
+
+
+@cache
+def _machine() -> str:
+    """Describe all that a build depends on: torch, the C library and the processor's features."""
+    features = sorted(name for name, has in torch.cpu.get_capabilities().items() if has is True)
+    return repr((torch.__version__, platform.machine(), platform.libc_ver(), features))
 
 
 def _package_path(name: str) -> Path:
-    return Path(os.environ.get("SKRD_CACHE", "~/.cache/skrd")).expanduser() / f"{name}.pt2"
+    """Return where a kernel is kept. If there is no home folder, that starts with a literal ~."""
+    return Path(os.path.expanduser(os.environ.get("SKRD_CACHE", "~/.cache/skrd")), f"{name}.pt2")
 
 
 def _build(
@@ -102,16 +130,27 @@ def _build(
     check: Callable[[Kernel], None],
 ) -> Kernel:
     if example[0].device.type != "cpu":
-        return _just_in_time(function, example)
-    path = _package_path(name)
-    if not path.exists():
+        check(kernel := _just_in_time(function, example))
+        return kernel
+    path = _package_path(name).expanduser()  # which raises if there is no home folder
+    if not _is_intact(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            if not path.exists():  # another worker may have built it meanwhile
+            if not _is_intact(path):  # another worker may have built it meanwhile
+                path.unlink(missing_ok=True)
                 _ahead_of_time(function, example, threaded, new := path.with_suffix(".new.pt2"))
                 check(_load(new))
+                path.with_suffix(".sha256").write_text(_digest(new.read_bytes()))
                 new.replace(path)
     return _load(path)
+
+
+def _is_intact(path: Path) -> bool:
+    """A damaged package may well load, and then crash the process."""
+    try:
+        return path.with_suffix(".sha256").read_bytes() == _digest(path.read_bytes()).encode()
+    except OSError:
+        return False
 
 
 def _load(path: Path) -> Kernel:
@@ -122,7 +161,8 @@ def _load(path: Path) -> Kernel:
 def _just_in_time(function: Callable[..., Any], example: list[torch.Tensor]) -> Kernel:
     compiled = torch.compile(function, dynamic=True, fullgraph=True)
     compiled(*example)  # so that a failure shows here
-    return lambda tensors: compiled(*tensors)
+    call = _with_fallback(compiled, function)
+    return lambda tensors: call(*tensors)
 
 
 def _ahead_of_time(

@@ -1,6 +1,7 @@
 """One interval on tensors, with little set-up and no checks: what a fit calls many times."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import torch
 from ._equation import Equation
 from ._grid import Grid
 from ._posedness import check_linear_part
-from .integrators._control import RTOL, Controller, repeat
+from .engine._registers import flat_registers
+from .integrators._control import RTOL, Controller, MakeRegisters, no_registers, repeat
 from .integrators._euler import euler_states, is_finite
 from .integrators._system import System
 
@@ -45,7 +47,10 @@ def advance(
         is_plain=state.requires_grad and torch.is_grad_enabled(),
         max_evaluations=max_evaluations or math.inf,
     )
-    return solve(system, state, longest, substeps, rtol, schedule)
+    if system.is_plain or system.pace is not None:
+        return solve(system, state, longest, substeps, rtol, schedule)
+    registers = partial(flat_registers, equation, grid, state.double(), compile)
+    return solve(system, state, longest, substeps, rtol, schedule, registers)
 
 
 def solve(
@@ -55,6 +60,7 @@ def solve(
     substeps: int | str,
     rtol: float,
     schedule: list[Any] | None = None,
+    registers: MakeRegisters = no_registers,
 ) -> torch.Tensor:
     """Advance in float64, and return the result in the type of `state`."""
     if duration == 0:
@@ -64,11 +70,11 @@ def solve(
         if not isinstance(substeps, str):
             (last,) = euler_states(system, first, [duration], substeps)
         elif schedule:
-            if not is_finite(last := repeat(system, first, schedule)):
+            if not is_finite(last := repeat(system, first, schedule, registers)):
                 raise FloatingPointError("The solution blew up on the steps of the schedule.")
         else:
             check_linear_part(system)
-            controller = Controller(system, first, rtol)
+            controller = Controller(system, first, rtol, registers)
             controller.steps = []
             (last,) = controller.states([duration])
             if schedule is not None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -24,6 +25,7 @@ from ._advance import filled
 from ._equation import Equation
 from ._grid import Grid
 from ._posedness import IllPosed, check_linear_part
+from .engine._registers import flat_registers
 from .engine._rollout import roll_out
 from .engine._scheme import Scheme
 from .integrators._control import RTOL, Controller
@@ -89,7 +91,8 @@ def forecast_fields(
                 system = System(equation._parts, equation._scope, grid, start=float(start))
                 state = filled(to_tensor(fields[first : first + size], float, device), grid)
                 if isinstance(substeps, str):
-                    states = _continuous_states(system, state, ends, rtol)
+                    registers = partial(flat_registers, equation, grid, state, compile)
+                    states = _continuous_states(Controller(system, state, rtol, registers), ends)
                 elif is_stepped:
                     states = _stepped_states(system, state, saved, dt, substeps)
                 else:
@@ -97,6 +100,8 @@ def forecast_fields(
                 for number, state in enumerate(states):
                     frames[first : first + size, number] = state.numpy(force=True)
                     bar.update(len(state))
+    if grid.moving is not None:
+        frames[..., ~grid.moving] = fields[:, None, :, ~grid.moving]  # to the last digit
     if grid.mask is not None:
         frames[..., ~grid.mask] = np.nan
     return frames
@@ -129,12 +134,10 @@ def _empty_frames(fields: np.ndarray, n_frames: int) -> np.ndarray:
     return np.empty(shape, dtype)
 
 
-def _continuous_states(
-    system: System, state: torch.Tensor, times: Sequence[float], rtol: float
-) -> Iterator[torch.Tensor]:
+def _continuous_states(controller: Controller, times: Sequence[float]) -> Iterator[torch.Tensor]:
     try:
-        check_linear_part(system)
-        yield from Controller(system, state, rtol).states(times) if times[-1] else [state]
+        check_linear_part(controller.system)
+        yield from controller.states(times)
     except (IllPosed, OverBudget) as error:
         raise ValueError(str(error)) from None
 

@@ -1,6 +1,7 @@
 """The solver for a known equation."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,7 @@ def simulate(
     >>> simulate("u_t = 0.25 Δu", [0.0, 0.0, 1.0, 0.0, 0.0], substeps=1)
     array([0.  , 0.25, 0.5 , 0.25, 0.  ])
     """
-    law = equation if isinstance(equation, Equation) else Equation(equation)
+    law = equation if isinstance(equation, Equation) else _read(str(equation))
     array = as_array(u0, "u0")
     if ndim is None:
         ndim = _likely_ndim(law, array, dx, boundary, mask)
@@ -125,6 +126,11 @@ def simulate(
         verbose=verbose,
     )
     return squeeze_frames(frames, is_batch, save_every is not None or times is not None)
+
+
+@lru_cache(maxsize=32)
+def _read(text: str) -> Equation:
+    return Equation(text)
 
 
 def as_fields(array: np.ndarray, n_species: int, ndim: int, name: str) -> tuple[np.ndarray, bool]:

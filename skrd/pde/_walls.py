@@ -5,6 +5,7 @@ For ``u_n = g(u)`` the wall's value w solves ``w = e + g(w) dx/2``, where e is t
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
+from weakref import proxy
 
 import torch
 
@@ -26,7 +27,7 @@ class Wall(Pointwise):
         self, cells: "Calculus", axis: int, end: int, conditions: dict[int, Condition]
     ) -> None:
         super().__init__(cells.call, cells.like)
-        self._cells, self._axis, self._end, self._conditions = cells, axis, end, conditions
+        self._cells, self._axis, self._end, self._conditions = proxy(cells), axis, end, conditions
         self._half = cells.grid.dx[axis] / 2
         self._values = self._solve()
 

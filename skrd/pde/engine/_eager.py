@@ -15,7 +15,7 @@ Call = Callable[[], Any]
 def bind_step(
     step: Step, grid: FlatGrid, old: torch.Tensor, new: torch.Tensor, spare: list[torch.Tensor]
 ) -> list[Call]:
-    """Return the calls that fill `new` from `old`; `spare` keeps their scratch buffers."""
+    """Return the calls that fill the cells of `new` from `old`; `spare` keeps scratch buffers."""
     last_use = {
         operand.number: position
         for position, operation in enumerate(step.operations)
@@ -55,7 +55,7 @@ def bind_step(
             calls += _bind_diffuse(out, work, *values)
         else:
             calls.append(partial(_store, out, torch_function(function), *values))
-    return calls + bind_copies(grid, new)
+    return calls
 
 
 def bind_copies(grid: FlatGrid, buffer: torch.Tensor) -> list[Call]:

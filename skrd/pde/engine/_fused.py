@@ -12,14 +12,17 @@ The kernel is shaped so that Inductor emits two plain loops a step, over buffers
   tensor it would go through a temporary, at the cost of a third wait for all threads.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 
-from ..._compile import Kernel, get_kernel, is_built, kernel_name, start_up_seconds
+from ..._compile import Kernel, get_kernel, kernel_name, start_up_seconds
 from .._pointwise import Pointwise
+from ._eager import bind_copies, bind_step
 from ._flat_grid import BLOCK, FlatGrid, flat_grid
 from ._step import Cell, Result, Step, Weight, torch_function
 
@@ -40,9 +43,6 @@ class FusedSteps:
         self._n_fused = min(max(2 * n_pairs, 2), most)
         details = step.operations, step.outputs, ndim, self._n_fused, buffers.dtype, buffers.device
         self.name = kernel_name([_kernel_function, Step, Pointwise], *details, self._threaded)
-
-    def is_built(self) -> bool:
-        return is_built(self.name)
 
     def build_seconds(self) -> float:
         """Return about how long compiling takes."""
@@ -67,18 +67,34 @@ class FusedSteps:
             self._kernel([*self._arguments[first], _count(rest)])
 
     def _check(self, kernel: Kernel) -> None:
-        """The compiler cannot see that two names share a buffer, so might copy too early."""
-        ndim = len(self._grid.strides)
-        grid = flat_grid((1, *[5] * ndim), ("periodic",) * ndim)
-        buffers = self._buffers.new_empty(2, len(self._step.outputs), grid.size)
-        arguments = _arguments(grid, buffers, [0.01] * len(self._step.weights))[0]
+        """Raise unless a new kernel agrees with eager mode.
+
+        The compiler cannot see that two names share a buffer, so might copy a boundary too early.
+        """
+        ndim, step = len(self._grid.strides), copy(self._step)
+        step.weights = sample_weights(step)
+        grid = flat_grid((2, *[5] * ndim), ("periodic",) * ndim)
+        start = sample_values((2, len(step.outputs), grid.size), self._buffers)
+        eager, compiled = start.clone(), start.clone()
+        arguments = _arguments(grid, compiled, step.weights)[0]
         for n_steps in range(1, self._n_fused + 1):
-            buffers.copy_(torch.linspace(0.4, 0.6, buffers.numel()).view_as(buffers))
+            new, old = eager[n_steps % 2], eager[1 - n_steps % 2]
+            for call in bind_step(step, grid, old, new, []) + bind_copies(grid, new):
+                call()
+            compiled.copy_(start)
             kernel([*arguments, _count(n_steps)])
-            for copy in grid.copies:
-                ghosts, cells = (region.of(buffers[n_steps % 2]) for region in copy)
-                if not torch.allclose(ghosts, cells, rtol=0, atol=0, equal_nan=True):
-                    raise RuntimeError("The compiled step has a wrong boundary.")
+            for region in [grid.cells, *(ghosts for ghosts, _ in grid.copies)]:
+                torch.testing.assert_close(region.of(compiled[n_steps % 2]), region.of(new))
+
+
+def sample_values(shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
+    """Return uneven values at which any function of a law is finite."""
+    return like.new_tensor(np.random.default_rng(0).uniform(0.4, 0.6, shape))
+
+
+def sample_weights(step: Step) -> list[float]:
+    """Return unequal weights with which a step is stable."""
+    return np.linspace(0.01, 0.03, len(step.weights)).tolist()
 
 
 @cache
@@ -93,53 +109,74 @@ def _arguments(
     sizes = [0, grid.length // BLOCK, grid.start]
     sizes += [grid.start + side * stride for stride in grid.strides for side in (-1, 1)]
     layout = torch.empty_strided(sizes, [0] * len(sizes))
-    index_type = torch.uint32 if buffers.is_cpu else torch.int64
-    indices = [torch.from_numpy(i).to(buffers.device, index_type) for i in grid.copy_indices]
-    bit_type = torch.int32 if buffers.dtype == torch.float32 else torch.int64
-    bits = [torch.tensor(weight, dtype=buffers.dtype).view(bit_type) for weight in weights]
+    indices, bits = copy_indices(grid, buffers), weight_bits(weights, buffers.dtype)
     return [
         [*buffers[first], *buffers[1 - first]] * 2 + [*indices, layout, *bits] for first in (0, 1)
     ]
 
 
+def copy_indices(grid: FlatGrid, like: torch.Tensor) -> list[torch.Tensor]:
+    """Return the targets and the sources of the boundary's copies."""
+    index_type = torch.uint32 if like.is_cpu else torch.int64
+    return [torch.from_numpy(i).to(like.device, index_type) for i in grid.copy_indices]
+
+
+def weight_bits(weights: list[float], dtype: torch.dtype) -> list[torch.Tensor]:
+    bit_type = torch.int32 if dtype == torch.float32 else torch.int64
+    return [torch.tensor(weight, dtype=dtype).view(bit_type) for weight in weights]
+
+
+def as_scalars(bits: Sequence[torch.Tensor], like: torch.Tensor) -> list[torch.Tensor]:
+    """Undo `weight_bits`, inside a kernel."""
+    return [
+        torch.scalar_tensor(value.item(), dtype=value.dtype, device=like.device).view(like.dtype)
+        for value in bits
+    ]
+
+
+def apply_step(
+    step: Step,
+    old: Sequence[torch.Tensor],
+    cells: torch.Tensor,
+    start: int,
+    offsets: Sequence[int],
+    weights: Sequence[torch.Tensor],
+) -> list[torch.Tensor]:
+    """Return each species' new value. A cell is at `start`, and its neighbours at `offsets`."""
+    read: dict[Cell, torch.Tensor] = {}
+    results: list[torch.Tensor] = []
+
+    def look_up(operand: Any) -> Any:
+        if isinstance(operand, Cell):
+            if operand not in read:
+                offset = offsets[2 * operand.axis + (operand.side > 0)] if operand.side else start
+                read[operand] = old[operand.species][cells + offset]
+            return read[operand]
+        if isinstance(operand, Result | Weight):
+            return (results if isinstance(operand, Result) else weights)[operand.number]
+        return operand
+
+    for function, operands in step.operations:
+        results.append(torch_function(function)(*[look_up(operand) for operand in operands]))
+    return [results[output.number] for output in step.outputs]
+
+
 def _kernel_function(step: Step, n_fused: int) -> Callable[..., None]:
     n = len(step.outputs)
-    functions = [torch_function(operation.function) for operation in step.operations]
 
     def kernel(*arguments: torch.Tensor) -> None:
         old, new, old_alias, new_alias = (arguments[i * n : (i + 1) * n] for i in range(4))
         targets, sources, layout, *bits, n_steps = arguments[4 * n :]
-        dtype, device = old[0].dtype, old[0].device
         _, n_blocks, start, *offsets = layout.shape
-        weights = [
-            torch.scalar_tensor(value.item(), dtype=value.dtype, device=device).view(dtype)
-            for value in bits
-        ]
+        weights, device = as_scalars(bits, old[0]), old[0].device
         count: Any = n_steps.item()
         for number in range(n_fused):
             # Steps beyond the count are loops of length zero.
             active = torch.sym_min(torch.sym_max(count - number, 0), 1)
             cells = torch.arange(active * n_blocks * BLOCK, device=device)
-            read: dict[Cell, torch.Tensor] = {}
-            results: list[torch.Tensor] = []
-            for function, operation in zip(functions, step.operations, strict=True):
-                values = []
-                for operand in operation.operands:
-                    if isinstance(operand, Cell):
-                        if operand not in read:
-                            side = 2 * operand.axis + (operand.side > 0)
-                            offset = offsets[side] if operand.side else start
-                            read[operand] = old[operand.species][cells + offset]
-                        values.append(read[operand])
-                    elif isinstance(operand, Result | Weight):
-                        values.append(
-                            (results if isinstance(operand, Result) else weights)[operand.number]
-                        )
-                    else:
-                        values.append(operand)
-                results.append(function(*values))
-            for buffer, output in zip(new, step.outputs, strict=True):
-                buffer[cells + start] = results[output.number]
+            values = apply_step(step, old, cells, start, offsets, weights)
+            for buffer, value in zip(new, values, strict=True):
+                buffer[cells + start] = value
             copies = torch.arange(active * targets.shape[0], device=device)
             for buffer, alias in zip(new, new_alias, strict=True):
                 buffer[targets[copies].long()] = alias[sources[copies].long()]

@@ -1,10 +1,10 @@
 """Time stepping for a batch of fields that fits in cache, eagerly or compiled."""
 
 import time
-from collections import defaultdict
 
 import torch
 
+from ..._compile import is_built, note_eager_seconds
 from ..._torch import zeros_like
 from ._eager import Call, bind_copies, bind_step
 from ._flat_grid import flat_grid
@@ -13,8 +13,6 @@ from ._scheme import Scheme
 from ._step import Step
 
 _PROBE_SECONDS = 0.2
-# Time spent in eager mode for want of each kernel, so that many short jobs also get one.
-_eager_seconds: dict[str, float] = defaultdict(float)
 
 
 class Stepper:
@@ -45,7 +43,7 @@ class Stepper:
         self._timed_steps, self._timed_seconds = 0, 0.0
         self._fused = FusedSteps(self._step, grid, self._buffers) if compile else None
         self.is_compiled = False
-        if self._fused and (compile is True or self._fused.is_built()):
+        if self._fused and (compile is True or is_built(self._fused.name)):
             self._switch_to_compiled()
 
     @property
@@ -81,9 +79,8 @@ class Stepper:
         self._steps_left -= n_steps
         self._timed_steps += n_steps
         self._timed_seconds += seconds
-        _eager_seconds[fused.name] += seconds
         ahead = self._steps_left * self._timed_seconds / self._timed_steps
-        earlier_jobs = _eager_seconds[fused.name] - self._timed_seconds
+        earlier_jobs = note_eager_seconds(fused.name, seconds) - self._timed_seconds
         # A compiled step takes about a fifth of the time, so it saves the other four.
         saving = max(earlier_jobs, 0.8 * ahead * (self._timed_seconds > _PROBE_SECONDS))
         if saving > _PROBE_SECONDS and saving > fused.build_seconds():
@@ -100,7 +97,8 @@ class Stepper:
         for _ in range(n_steps):
             if (current := self._current) not in self._calls:
                 old, new = self._buffers[current], self._buffers[1 - current]
-                self._calls[current] = bind_step(self._step, self._grid, old, new, self._spare)
+                cells = bind_step(self._step, self._grid, old, new, self._spare)
+                self._calls[current] = cells + bind_copies(self._grid, new)
             for call in self._calls[current]:
                 call()
             self._current ^= 1

@@ -14,6 +14,7 @@ def euler_states(
     start = 0.0
     for number, end in enumerate(times, 1):
         h = (end - start) / substeps
+        system.charge(substeps)
         for i in range(substeps if h else 0):
             state = torch.add(state, system.rate(state, start + i * h), alpha=h)
         if not is_finite(state):

@@ -39,7 +39,7 @@ class Exponential:
             return sum(terms, 0 * self._modes.symbol(none))
 
         self._linear = torch.stack([symbol(part.linear) for part in system.splits])
-        self._fields = system.function([node for part in system.splits for node in part.others])
+        self._fields = tuple(node for part in system.splits for node in part.others)
         self._state, self._spectrum = state, self._modes.forward(state)
         self._symbols = [
             [
@@ -64,6 +64,7 @@ class Exponential:
 
         `state` is the last result if that was accepted, and else the same as the last time.
         """
+        self._system.charge(2)
         if state is not self._state or not self._times:
             self._accept(state, time)
         if abs(h - self._h) > 1e-12 * h:
@@ -91,7 +92,7 @@ class Exponential:
 
     def _forcing(self, state: torch.Tensor, time: float) -> torch.Tensor:
         """Return the modes of N."""
-        modes = self._modes.forward(self._fields(state, time))
+        modes = self._modes.forward(self._system.evaluate(self._fields, state, time))
         if all(symbols == [None] for symbols in self._symbols):
             return modes
         fields, rates = iter(modes.unbind(1)), []

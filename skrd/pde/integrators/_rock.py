@@ -22,7 +22,7 @@ class Registers(Protocol):
     def run(
         self, state: torch.Tensor, stages: Sequence[Stage], mix: np.ndarray, time: float, h: float
     ) -> Sequence[torch.Tensor]:
-        """Put `state` in register 0, take the stages, and return each row's mix of registers."""
+        """Put `state` in register 0, take the stages, and mix the registers as `tableau` says."""
 
 
 class Rock:
@@ -37,7 +37,8 @@ class Rock:
         self, state: torch.Tensor, time: float, h: float, radius: float
     ) -> Sequence[torch.Tensor]:
         """Return the state a time `h` later, and its difference from a third-order one."""
-        return self._registers.run(state, *tableau(stages_for(h * radius)), time, h)
+        self._system.charge(n_stages := stages_for(h * radius))
+        return self._registers.run(state, *tableau(n_stages), time, h)
 
 
 class PlainRegisters:
@@ -53,5 +54,7 @@ class PlainRegisters:
         for out, x, y, b, mu, c in stages:
             slope = self._rate(registers[x], time + c * h)
             registers[out] = torch.lerp(registers[x], registers[y], b).add_(slope, alpha=mu * h)
-        mixed = torch.from_numpy(mix).to(state.device) @ torch.stack(registers).flatten(1)
+        rows = torch.stack(registers).flatten(1)
+        rows[:-1].sub_(registers[-1].flatten())
+        mixed = torch.from_numpy(mix).to(state.device) @ rows
         return mixed.view(len(mix), *state.shape).unbind()

@@ -42,7 +42,11 @@ def stages_for(stiffness: float) -> int:
 
 @cache
 def tableau(n_stages: int) -> tuple[tuple[Stage, ...], np.ndarray]:
-    """Return the stages from register 0, and the registers' weights in the result and the error."""
+    """Return the stages from register 0, and the weights that give the result and the error.
+
+    Those apply to each register less the last, and then to the last. So a state at rest stays
+    exactly as it is.
+    """
     m = n_stages - 4
     butcher = np.zeros((n_stages + 1, n_stages))  # of the whole method, with the result last
     stages = []
@@ -83,7 +87,9 @@ def tableau(n_stages: int) -> tuple[tuple[Stage, ...], np.ndarray]:
     registers[2:5, :4], registers[5, 3] = butcher[m + 1 : -1, m:], 1
     others = np.arange(N_REGISTERS) != last
     to_slopes = np.linalg.solve(registers[others], unit[others] - unit[last])
-    return tuple(stages), np.array([unit[last] + solution[4:] @ to_slopes[:4], error @ to_slopes])
+    mix = np.array([unit[last] + solution[4:] @ to_slopes[:4], error @ to_slopes])
+    mix[:, -1] = 1, 0
+    return tuple(stages), mix
 
 
 def _trees(a: np.ndarray) -> np.ndarray:

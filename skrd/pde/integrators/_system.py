@@ -1,6 +1,6 @@
 """A law on a grid, seen as a system of ordinary differential equations (the method of lines)."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property, reduce
 from typing import Any
 
@@ -16,8 +16,6 @@ from .._rates import summands, total
 from .._tape import Tape
 from ..text._parsing import Scope
 from ._split import Split, largest_symbol, split
-
-Function = Callable[[torch.Tensor, float], torch.Tensor]
 
 NUDGE = 1e-5  # of a species' size, for derivatives by differences
 N_POWER_ITERATIONS = 3
@@ -52,39 +50,40 @@ class System:
         self.summands = summands(parts, grid)
         self.pace = None if pace is None else pace.reshape(-1, *[1] * grid.ndim)
         self.n_evaluations, self.max_evaluations = 0, max_evaluations
-        self._scope, self._start, self._tensors = scope, start, {**(tensors or {})}
+        self.scope, self._start, self._tensors = scope, start, {**(tensors or {})}
         self._factor = ONE if grid.moving is None else Node("moving")
         if self.pace is not None:
             self._tensors[" pace"] = self.pace
             self._factor = multiply(self._factor, Node("parameter", label=" pace"))
-        self.rate = self.function([multiply(total(row), self._factor) for row in self.summands])
+        self._rates = tuple(multiply(total(row), self._factor) for row in self.summands)
+        self._recordings: dict[tuple[Node, ...], tuple[Any, ...]] = {}
 
-    def function(self, trees: Sequence[Node]) -> Function:
-        """Return the function of state and τ that gives these trees along its second axis."""
-        recorded: list[Any] = []
+    def rate(self, state: torch.Tensor, time: float) -> torch.Tensor:
+        return self.evaluate(self._rates, state, time)
 
-        def evaluate(state: torch.Tensor, time: float) -> torch.Tensor:
-            self.charge(1)
-            if self.is_plain:
-                return self.calculus(state, time).fields(trees)
-            if not recorded:
-                tape = Tape(own := state.clone(), clock := state.new_zeros(len(state)))
-                if self.has_time:
-                    clock[:] = self._time(time)
-                calculus = Calculus(own, self.grid, clock, self._scope, self._tensors, tape)
-                recorded.extend([own, clock, tape, calculus.fields(trees)])
-                return recorded[-1]
-            own, clock, tape, result = recorded
-            own.copy_(state)
-            if self.has_time:
-                clock[:] = self._time(time)
-            tape.replay()
+    def reaction(self, state: torch.Tensor, time: float) -> torch.Tensor:
+        """Return the part of the rate that has no derivatives."""
+        return self.evaluate(self._reactions, state, time)
+
+    def evaluate(self, trees: tuple[Node, ...], state: torch.Tensor, time: float) -> torch.Tensor:
+        """Return the values of `trees` along the second axis."""
+        if self.is_plain:
+            return self.calculus(state, time).fields(trees)
+        if (recording := self._recordings.get(trees)) is None:
+            own = state.clone(memory_format=torch.contiguous_format)
+            tape = Tape(own, clock := state.new_zeros(len(state)) + self._time(time))
+            calculus = Calculus(own, self.grid, clock, self.scope, self._tensors, tape)
+            self._recordings[trees] = own, clock, tape, (result := calculus.fields(trees))
             return result
-
-        return evaluate
+        own, clock, tape, result = recording
+        own.copy_(state)
+        if self.has_time:
+            clock[:] = self._time(time)
+        tape.replay()
+        return result
 
     def calculus(self, state: torch.Tensor, time: float) -> Calculus:
-        return Calculus(state, self.grid, self._time(time), self._scope, self._tensors)
+        return Calculus(state, self.grid, self._time(time), self.scope, self._tensors)
 
     def charge(self, n_evaluations: int) -> None:
         self.n_evaluations += n_evaluations
@@ -110,7 +109,7 @@ class System:
         """Whether the law or its boundary changes with time."""
         trees = [node for row in self.summands for _, node in row]
         for text in {side for pair in self.grid.sides for side in pair if "=" in side}:
-            trees += [c.expression for c in read_conditions(text, self._scope).values()]
+            trees += [c.expression for c in read_conditions(text, self.scope).values()]
         return any("time" in tree.ops for tree in trees)
 
     def cells(self, values: torch.Tensor) -> torch.Tensor:
@@ -119,6 +118,7 @@ class System:
             return values
         return values.flatten(2).index_select(2, self._inside.to(values.device))
 
+    @torch.no_grad()
     def spectral_radius(self, state: torch.Tensor, time: float, sizes: torch.Tensor) -> float:
         """Estimate the fastest rate in the system, by power iteration on its Jacobian.
 
@@ -136,6 +136,7 @@ class System:
                 return 0.0  # the error control will find any true singularity
         return (gains[-1] * gains[-2]) ** 0.5
 
+    @torch.no_grad()
     def growth(self, state: torch.Tensor, time: float, sizes: torch.Tensor) -> torch.Tensor:
         """Return how fast the reaction makes a small excess of each species grow, in each cell."""
         base, slopes = self.reaction(state, time).clone(), torch.empty_like(state)
@@ -146,10 +147,9 @@ class System:
         return slopes.nan_to_num_(0, 0, 0)
 
     @cached_property
-    def reaction(self) -> Function:
-        """The part of the rate that has no derivatives."""
+    def _reactions(self) -> tuple[Node, ...]:
         rows = ([pair for pair in row if not pair[1].order] for row in self.summands)
-        return self.function([multiply(total(row), self._factor) for row in rows])
+        return tuple(multiply(total(row), self._factor) for row in rows)
 
     @cached_property
     def _inside(self) -> torch.Tensor:
