@@ -38,6 +38,11 @@ def kernel_name(functions: Sequence[Callable[..., Any]], *details: Any) -> str:
     return _digest(repr(identity).encode())[:32]
 
 
+def is_ahead_of_time(like: torch.Tensor) -> bool:
+    """Whether kernels for such tensors are built once, or else by `torch.compile` as needed."""
+    return like.is_cpu
+
+
 def is_built(name: str) -> bool:
     """Whether getting this kernel takes no compiling, unless its file is damaged."""
     return name in _kernels or os.path.exists(_package_path(name))  # false if it cannot be read
@@ -63,7 +68,7 @@ def get_kernel(
 ) -> Kernel | None:
     """Return `function` compiled for tensors of any size, or `None` if that cannot be done.
 
-    On a GPU it is called on `example`. `check` raises if a new kernel is not fit for use.
+    `check` raises if a new kernel is not fit for use.
     """
     with _lock, default_modes():
         if name not in _kernels:
@@ -129,9 +134,8 @@ def _build(
     threaded: bool,
     check: Callable[[Kernel], None],
 ) -> Kernel:
-    if example[0].device.type != "cpu":
-        check(kernel := _just_in_time(function, example))
-        return kernel
+    if not is_ahead_of_time(example[0]):
+        return _just_in_time(function, check)
     path = _package_path(name).expanduser()  # which raises if there is no home folder
     if not _is_intact(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -158,9 +162,11 @@ def _load(path: Path) -> Kernel:
     return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, -1).run
 
 
-def _just_in_time(function: Callable[..., Any], example: list[torch.Tensor]) -> Kernel:
+def _just_in_time(function: Callable[..., Any], check: Callable[[Kernel], None]) -> Kernel:
+    # Dynamo limits the builds of each code object, which all closures of a function share.
+    function.__code__ = function.__code__.replace()
     compiled = torch.compile(function, dynamic=True, fullgraph=True)
-    compiled(*example)  # so that a failure shows here
+    check(lambda tensors: compiled(*tensors))
     call = _with_fallback(compiled, function)
     return lambda tensors: call(*tensors)
 

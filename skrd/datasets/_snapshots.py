@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import torch
 
 from .._validation import (
     check_integer,
@@ -89,6 +90,7 @@ def make_snapshots(
     substeps: int | str | None = None,
     noise: float = 0.0,
     random_state: int | np.random.RandomState | None = None,
+    device: str | torch.device | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Simulate snapshots one interval apart. The defaults are the FCNN paper's set-up.
 
@@ -111,6 +113,8 @@ def make_snapshots(
         The standard deviation of Gaussian noise on the later snapshot.
     random_state : int or RandomState, optional
         Seeds the initial conditions and the noise.
+    device : str or torch.device, optional
+        As in `simulate`.
 
     Returns
     -------
@@ -130,5 +134,7 @@ def make_snapshots(
         grid, dt = Grid(shape, dx, boundary), check_real(dt, "dt")
         needed = stable_substeps(law, grid, dt, fields)
         substeps = needed if needed and needed <= MAX_SUBSTEPS else "auto"
-    u1 = simulate(law, u0, dx=dx, dt=dt, boundary=boundary, substeps=substeps, ndim=len(shape))
+    u1 = simulate(
+        law, u0, dx=dx, dt=dt, boundary=boundary, substeps=substeps, ndim=len(shape), device=device
+    )
     return u0, (u1 + rng.normal(0, noise, u1.shape) if noise else u1)

@@ -1,6 +1,7 @@
 """One interval on tensors, with little set-up and no checks: what a fit calls many times."""
 
 import math
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -65,7 +66,7 @@ def solve(
     """Advance in float64, and return the result in the type of `state`."""
     if duration == 0:
         return state.clone()
-    with torch.inference_mode(not system.is_plain):
+    with nullcontext() if system.is_plain else torch.inference_mode():
         first = filled(state.double(), system.grid)
         if not isinstance(substeps, str):
             (last,) = euler_states(system, first, [duration], substeps)

@@ -191,6 +191,29 @@ class Equation:
         equations = to_equations(self.species, trees, ndim or self._ndim or max(needed, 2))
         return equations[0] if self.n_species == 1 else equations
 
+    def to_torch(
+        self,
+        *,
+        dx: float | Sequence[float] = 1.0,
+        dt: float = 1.0,
+        boundary: str | Sequence[str] | Mapping[str, str] = "neumann",
+        mask: ArrayLike | None = None,
+        substeps: int | str = "auto",
+        rtol: float = 1e-5,
+        space_order: int | str = 2,
+        ndim: int | None = None,
+    ) -> torch.nn.Module:
+        """Return a module that advances a tensor by one interval, with the options of `simulate`.
+
+        It is differentiable in the field and in the named constants, which are its parameters:
+        ``module.constants["D"]``. Call it as ``module(u)``, or ``module(u, t)`` if the law holds
+        the time. Cells outside a mask keep their values.
+        """
+        from ._module import EquationModule  # it imports this file
+
+        grid = {"dx": dx, "boundary": boundary, "mask": mask, "space_order": space_order}
+        return EquationModule(self, dt, substeps, rtol, ndim, **grid)
+
     def __format__(self, spec: str) -> str:
         """Print with another number format: ``f"{law:.3g}"``."""
         return Text(spec or ".6g").law(self.species, self._printed_rates())

@@ -33,7 +33,7 @@ from .integrators._euler import euler_states
 from .integrators._system import OverBudget, System
 
 MAX_SUBSTEPS = 10**7
-MIN_RTOL = 1e-12  # below it, rounding would pass for error
+MIN_RTOL, MAX_RTOL = 1e-12, 1e-2  # beyond these, rounding or instability would pass for error
 BATCH_CELLS = {"cpu": 2**15, "cuda": 2**23}  # small fields go together until calls are this long
 WORK_COPIES = 40  # about how many arrays of a field's size an integrator holds
 
@@ -65,9 +65,7 @@ def forecast_fields(
     """
     grid = Grid(fields.shape[2:], dx, boundary, mask, space_order)
     device, compile = resolve_device(device), check_option(compile, "compile", COMPILE_OPTIONS)
-    rtol = RTOL if rtol is None else max(check_real(rtol, "rtol", below=1), MIN_RTOL)
-    if not is_keyword(substeps):
-        substeps = check_integer(substeps, "substeps", maximum=MAX_SUBSTEPS)
+    rtol, substeps = check_rtol(rtol), check_substeps(substeps)
     if times is None:
         dt, n_steps = check_real(dt, "dt"), check_integer(n_steps, "n_steps", minimum=0)
         every = None if save_every is None else check_integer(save_every, "save_every")
@@ -110,6 +108,16 @@ def forecast_fields(
 def squeeze_frames(frames: np.ndarray, is_batch: bool, is_movie: bool) -> np.ndarray:
     """Drop from the result of `forecast_fields` the axes that the user did not give."""
     return frames.squeeze(tuple(np.flatnonzero([not is_batch, not is_movie, frames.shape[2] == 1])))
+
+
+def check_rtol(rtol: float | None) -> float:
+    return RTOL if rtol is None else min(max(check_real(rtol, "rtol", below=1), MIN_RTOL), MAX_RTOL)
+
+
+def check_substeps(substeps: int | str) -> int | str:
+    if is_keyword(substeps):
+        return substeps
+    return check_integer(substeps, "substeps, unless it is 'auto',", maximum=MAX_SUBSTEPS)
 
 
 def check_times(times: ArrayLike) -> np.ndarray:

@@ -40,8 +40,10 @@ def check_linear_part(system: System) -> None:
         for weight, node in row:
             found = pieces(node, grid) if node.order else []
             parts = [(orders, *split_number(part)) for orders, part in found]
-            if weight.op == "number" and all(part in fields for *_, part in parts):
-                entries += [(s, fields.index(u), o, weight.label * n.label) for o, n, u in parts]
+            if all(part in fields for *_, part in parts):
+                entries += [
+                    (s, fields.index(u), o, system.weight(weight) * n.label) for o, n, u in parts
+                ]
             elif "species" in node.ops:
                 other_order = max(other_order, node.order)
     is_plain_diffusion = all(

@@ -96,9 +96,8 @@ def simulate(
     """
     law = equation if isinstance(equation, Equation) else _read(str(equation))
     array = as_array(u0, "u0")
-    if ndim is None:
-        ndim = _likely_ndim(law, array, dx, boundary, mask)
-    fields, is_batch = as_fields(array, law.n_species, check_integer(ndim, "ndim", maximum=3), "u0")
+    ndim = likely_ndim(law, array.ndim, ndim, dx, boundary, mask)
+    fields, is_batch = as_fields(array, law.n_species, ndim, "u0")
     if times is not None and (n_steps, dt, save_every) != (1, 1.0, None):
         raise ValueError("times takes the place of n_steps, dt and save_every. Pass one or other.")
     grid = Grid(fields.shape[2:], dx, boundary, mask, space_order)
@@ -157,12 +156,17 @@ def as_fields(array: np.ndarray, n_species: int, ndim: int, name: str) -> tuple[
     return (fields if n_species > 1 else fields[:, None]), is_batch
 
 
-def _likely_ndim(law: Equation, array: np.ndarray, dx: Any, boundary: Any, mask: Any) -> int:
+def likely_ndim(
+    law: Equation, n_axes: int, ndim: int | None, dx: Any, boundary: Any, mask: Any
+) -> int:
+    """Return the number of space dimensions of an array with `n_axes` in all."""
+    if ndim is not None:
+        return check_integer(ndim, "ndim", maximum=3)
     lengths = [len(value) for value in (dx, boundary) if np.ndim(value)]
     if fixed := next(iter(lengths), 0) or np.ndim(mask) or law._ndim:
-        return fixed
+        return check_integer(fixed, "The number of space dimensions", maximum=3)
     sides = list(boundary) if isinstance(boundary, Mapping) else []
     has_z = any(str(side).startswith("z") for side in sides) or any(
         term.expression.n_axes == 3 for *_, term in law.terms
     )
-    return 1 if array.ndim - (law.n_species > 1) == 1 else 3 if has_z else 2
+    return 1 if n_axes - (law.n_species > 1) == 1 else 3 if has_z else 2

@@ -20,13 +20,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._compile import Kernel, get_kernel, kernel_name, start_up_seconds
+from ..._compile import Kernel, get_kernel, is_ahead_of_time, kernel_name, start_up_seconds
 from .._pointwise import Pointwise
 from ._eager import bind_copies, bind_step
 from ._flat_grid import BLOCK, FlatGrid, flat_grid
 from ._step import Cell, Result, Step, Weight, torch_function
 
 MAX_STEPS_PER_CALL = 16  # and twice that on a short line, where the call itself is the cost
+STEPS_PER_FULL_CALL = 4
 MAX_OPERATIONS_PER_CALL = 160  # compile time grows with these
 THREADED_CELLS = 30_000  # with fewer, threads would spend their time waiting for each other
 
@@ -38,6 +39,9 @@ class FusedSteps:
         self._step, self._grid, self._buffers = step, grid, buffers
         self._threaded, ndim = grid.length >= THREADED_CELLS, len(grid.strides)
         most = MAX_STEPS_PER_CALL * (1 if self._threaded or ndim > 1 else 2)
+        # `torch.compile` would build again for each count of steps, so it gets only full calls.
+        self._takes_any_count = is_ahead_of_time(buffers)
+        most = most if self._takes_any_count else STEPS_PER_FULL_CALL
         # An even number, so that a full call ends in the buffer that it began in.
         n_pairs = MAX_OPERATIONS_PER_CALL // (2 * len(step.operations))
         self._n_fused = min(max(2 * n_pairs, 2), most)
@@ -56,15 +60,17 @@ class FusedSteps:
         self._kernel = get_kernel(self.name, function, example, self._threaded, self._check)
         return self._kernel is not None
 
-    def advance(self, first: int, n_steps: int) -> None:
-        """Take `n_steps` steps, starting from buffer number `first`."""
+    def advance(self, first: int, n_steps: int) -> int:
+        """Take up to `n_steps` steps from buffer number `first`, and return how many."""
         assert self._kernel is not None
         n_calls, rest = divmod(n_steps, self._n_fused)
         arguments = [*self._arguments[first], _count(self._n_fused)]
         for _ in range(n_calls):
             self._kernel(arguments)
-        if rest:
-            self._kernel([*self._arguments[first], _count(rest)])
+        if not (rest and self._takes_any_count):
+            return n_steps - rest
+        self._kernel([*self._arguments[first], _count(rest)])
+        return n_steps
 
     def _check(self, kernel: Kernel) -> None:
         """Raise unless a new kernel agrees with eager mode.
@@ -81,6 +87,8 @@ class FusedSteps:
             new, old = eager[n_steps % 2], eager[1 - n_steps % 2]
             for call in bind_step(step, grid, old, new, []) + bind_copies(grid, new):
                 call()
+            if n_steps < self._n_fused and not self._takes_any_count:
+                continue
             compiled.copy_(start)
             kernel([*arguments, _count(n_steps)])
             for region in [grid.cells, *(ghosts for ghosts, _ in grid.copies)]:

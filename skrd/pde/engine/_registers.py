@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 import torch
 
-from ..._compile import Kernel, is_built, note_eager_seconds
+from ..._compile import Kernel, is_ahead_of_time, is_built, note_eager_seconds
 from ..._torch import zeros_like
 from .._equation import Equation
 from .._grid import Grid
@@ -52,6 +52,7 @@ class FlatRegisters:
             self._buffers.unbind(),
             grid.cells.of(self._buffers)[..., 0].movedim(2, 1),
         )
+        self._by_species = [row.unbind() for row in self._buffers.unbind(1)]
         self._results = [N_REGISTERS + 1, N_REGISTERS + 3]
         self._views = self._cells[:, :, : self._n_species].unbind()
         self._center = like.new_tensor(scheme.center).reshape(-1, *[1] * (like.ndim - 2))
@@ -60,7 +61,9 @@ class FlatRegisters:
         self._copies: dict[int, list[Call]] = {}
         self._spare: list[torch.Tensor] = []
         self._fused = (
-            FusedStages(self._step, grid, self._buffers) if compile and like.is_cpu else None
+            FusedStages(self._step, grid, self._buffers)
+            if compile and is_ahead_of_time(like)
+            else None
         )
         self.is_compiled = False
         if self._fused and (compile is True or is_built(self._fused.name)):
@@ -116,8 +119,9 @@ class FlatRegisters:
                 self._steps[x] = bind_step(self._step, self._grid, rows[x], stepped, self._spare)
             for call in self._steps[x]:
                 call()
-            mixed = rows[x] if x == y else torch.lerp(rows[y], rows[x], alpha, out=rows[out])
-            torch.lerp(mixed, stepped, kappa, out=rows[out])
+            for row in self._by_species:  # split between threads as in the step itself
+                mixed = row[x] if x == y else torch.lerp(row[y], row[x], alpha, out=row[out])
+                torch.lerp(mixed, row[N_REGISTERS], kappa, out=row[out])
             self._copy_boundary(out)
 
     def _copy_boundary(self, register: int) -> None:

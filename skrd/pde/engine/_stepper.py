@@ -66,10 +66,9 @@ class Stepper:
         while n_steps and self._fused and not self.is_compiled:
             n_steps -= self._advance_and_weigh_compiling(self._fused, n_steps)
         if self._fused and self.is_compiled:
-            self._fused.advance(self._current, n_steps)
-            self._current ^= n_steps % 2
-        else:
-            self._advance_eagerly(n_steps)
+            n_taken = self._fused.advance(self._current, n_steps)
+            self._current, n_steps = self._current ^ n_taken % 2, n_steps - n_taken
+        self._advance_eagerly(n_steps)
 
     def _advance_and_weigh_compiling(self, fused: FusedSteps, n_steps: int) -> int:
         n_steps = min(n_steps, 4 + self._timed_steps)

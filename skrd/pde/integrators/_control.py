@@ -47,13 +47,11 @@ class Controller:
         self.system, self._rtol, self._registers = system, rtol, registers
         self.steps: Steps | None = None
         self._state, self._time, self._gauge = state, 0.0, Gauge(system, state)
-        with torch.no_grad():
-            self._linear_radius = system.linear_radius(state)
-        self._radius, self._margin = MARGIN * self._linear_radius, MARGIN
+        self._radius, self._margin = MARGIN * self.system.linear_radius, MARGIN
         # If the linear part holds every derivative, its bound serves until a step is unstable.
         self._needs_probes = any(part.other_order for part in system.splits)
         self._can_transform = (
-            self._linear_radius > 0
+            self.system.linear_radius > 0
             and all(part.other_order < max(part.order, 1) for part in system.splits)
             and allows_spectral(system.grid.boundary, system.grid.ndim, system.grid.mask)
         )
@@ -83,7 +81,7 @@ class Controller:
                     self._time = target if step == remaining else self._time + step
                     growth = min(factor, 1 if has_failed else method.max_growth)
                     h = step if 0.95 < growth < method.min_growth else step * growth
-                    if step * self._linear_radius <= STIFF < h * self._linear_radius:
+                    if step * self.system.linear_radius <= STIFF < h * self.system.linear_radius:
                         next_survey = min(next_survey, n_steps + 1)
                 else:
                     h = step * max(factor, 0.1)
@@ -125,11 +123,11 @@ class Controller:
             return method, longest, False
         if self._needs_probes:
             probed = self.system.spectral_radius(self._state, self._time, self._gauge.sizes())
-            self._radius = max(probed, self._linear_radius) * self._margin
+            self._radius = max(probed, self.system.linear_radius) * self._margin
         stable = min(longest, method.reach / max(self._radius, 1e-300))
         needed = left / stable * stages_for(stable * self._radius)
         allowed = min(MAX_EVALUATIONS, self.system.max_evaluations)
-        is_stiff = min(h, longest) * self._linear_radius > STIFF or needed > allowed
+        is_stiff = min(h, longest) * self.system.linear_radius > STIFF or needed > allowed
         if is_stiff and self._transforms_are_safe(left):
             return Exponential(self.system, self._state), longest, False
         if needed > allowed:
@@ -143,7 +141,7 @@ class Controller:
 
     def _transforms_are_safe(self, duration: float) -> bool:
         """They spread rounding errors to every cell, and ahead of a front those would grow."""
-        if not self._can_transform or self._radius > 3 * self._linear_radius:
+        if not self._can_transform or self._radius > 3 * self.system.linear_radius:
             return False
         growth = self.system.growth(self._state, self._time, self._gauge.sizes())
         return float(growth.max()) * duration < MAX_GROWTH

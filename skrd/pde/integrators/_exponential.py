@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._expression import ONE
+from .._expression import ONE, multiply
 from ._modes import Modes
 from ._split import Derivatives
 from ._system import System
@@ -27,8 +27,8 @@ SERIES_BELOW, N_SERIES_TERMS = 0.1, 6  # here both the series and the closed for
 
 
 class Exponential:
-    max_growth = 2.5  # of the step; more would extrapolate the polynomial too far
-    min_growth = 1.2  # less does not repay new values of φ
+    max_growth = 3.0  # of the step; more would extrapolate the polynomial too far
+    min_growth = 1.4  # less does not repay new values of φ
 
     def __init__(self, system: System, state: torch.Tensor) -> None:
         self._system, self._modes = system, Modes(system.grid, state.device)
@@ -38,8 +38,10 @@ class Exponential:
             terms = (weights.value(w) * self._modes.symbol(orders) for orders, w in derivatives)
             return sum(terms, 0 * self._modes.symbol(none))
 
-        self._linear = torch.stack([symbol(part.linear) for part in system.splits])
-        self._fields = tuple(node for part in system.splits for node in part.others)
+        pace = 1 if system.pace is None else system.pace[:, None]
+        self._linear = torch.stack([symbol(part.linear) for part in system.splits]) * pace
+        nodes = (node for part in system.splits for node in part.others)
+        self._fields = tuple(multiply(node, system.factor) for node in nodes)
         self._state, self._spectrum = state, self._modes.forward(state)
         self._symbols = [
             [
@@ -68,17 +70,19 @@ class Exponential:
         if state is not self._state or not self._times:
             self._accept(state, time)
         if abs(h - self._h) > 1e-12 * h:
-            self._h = h
-            self._set_weights(h)
+            self._h, self._stack = h, _phi(self._linear * h).to(self._spectrum.dtype)
+            self._weights = self._stack.unbind()
         n = len(self._times)
         to_powers, newton = _polynomials(tuple(round((t - time) / h, 11) for t in self._times))
         *powers, expected = _combine(to_powers, self._past[:n])
         modes = self._spectrum * self._weights[0]
         for power, weight in zip(powers, self._weights[1:], strict=False):
-            modes.addcmul_(power, weight)
+            modes.addcmul_(power, weight, value=h)
         predicted = self._modes.inverse(modes)
         surprise = self._forcing(predicted, time + h) - expected
-        self._trial = torch.addcmul(modes, surprise, _combine(newton, self._stack[1 : n + 2])[0])
+        self._trial = torch.addcmul(
+            modes, surprise, _combine(h * newton, self._stack[1 : n + 2])[0]
+        )
         corrected = self._modes.inverse(self._trial)
         return corrected, corrected - predicted
 
@@ -93,7 +97,7 @@ class Exponential:
     def _forcing(self, state: torch.Tensor, time: float) -> torch.Tensor:
         """Return the modes of N."""
         modes = self._modes.forward(self._system.evaluate(self._fields, state, time))
-        if all(symbols == [None] for symbols in self._symbols):
+        if all(len(symbols) == 1 and symbols[0] is None for symbols in self._symbols):
             return modes
         fields, rates = iter(modes.unbind(1)), []
         for symbols in self._symbols:
@@ -101,15 +105,9 @@ class Exponential:
             rates.append(sum(terms[1:], terms[0]))
         return rates[0][:, None] if len(rates) == 1 else torch.stack(rates, 1)
 
-    def _set_weights(self, h: float) -> None:
-        """Find ``exp(z)`` and ``h φ_m(z)``."""
-        length: Any = h if self._system.pace is None else h * self._system.pace[:, None]
-        self._stack = _phi(self._linear * length, length).to(self._spectrum.dtype)
-        self._weights = self._stack.unbind()
 
-
-def _phi(z: torch.Tensor, factor: Any) -> torch.Tensor:
-    """Return ``exp(z)``, and then `factor` times φ₁ to φ₅."""
+def _phi(z: torch.Tensor) -> torch.Tensor:
+    """Return ``exp(z)``, and then φ₁ to φ₅."""
     is_small = (z.abs() < SERIES_BELOW).to(z.dtype)
     small, inverse, one = z * is_small, (z + is_small).reciprocal(), z.new_ones(())
     series = [one / math.factorial(N_PAST + N_SERIES_TERMS)]
@@ -119,7 +117,7 @@ def _phi(z: torch.Tensor, factor: Any) -> torch.Tensor:
     for m in range(N_PAST + 1):
         closed = torch.sub(phis[-1], one, alpha=1 / math.factorial(m)) * inverse
         phis.append(torch.lerp(closed, series.pop(), is_small))
-    return torch.stack([phis[0], *(phi * factor for phi in phis[1:])])
+    return torch.stack(phis)
 
 
 @lru_cache(maxsize=256)
@@ -129,7 +127,7 @@ def _polynomials(nodes: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     The first gives ``m! c_m``, and then the value at θ = 1. The second holds ``m! c_m`` for the
     polynomial that is 0 at the nodes and 1 at θ = 1.
     """
-    n, factorials = len(nodes), np.array([[1], [1], [2], [6], [24]])
+    n, factorials = len(nodes), np.array([[math.factorial(m)] for m in range(N_PAST + 1)])
     inverse = np.linalg.inv(np.vander(nodes, increasing=True))
     newton = np.poly(nodes)[::-1]
     to_powers = np.vstack([factorials[:n] * inverse, inverse.sum(axis=0)])

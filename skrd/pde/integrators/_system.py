@@ -9,7 +9,7 @@ import torch
 
 from .._boundary import read_conditions
 from .._calculus import Calculus
-from .._expression import ONE, Node, multiply
+from .._expression import ONE, Node, as_float, multiply
 from .._grid import Grid
 from .._parts import Parts
 from .._rates import summands, total
@@ -51,11 +51,11 @@ class System:
         self.pace = None if pace is None else pace.reshape(-1, *[1] * grid.ndim)
         self.n_evaluations, self.max_evaluations = 0, max_evaluations
         self.scope, self._start, self._tensors = scope, start, {**(tensors or {})}
-        self._factor = ONE if grid.moving is None else Node("moving")
+        self.factor = ONE if grid.moving is None else Node("moving")
         if self.pace is not None:
             self._tensors[" pace"] = self.pace
-            self._factor = multiply(self._factor, Node("parameter", label=" pace"))
-        self._rates = tuple(multiply(total(row), self._factor) for row in self.summands)
+            self.factor = multiply(self.factor, Node("parameter", label=" pace"))
+        self._rates = tuple(multiply(total(row), self.factor) for row in self.summands)
         self._recordings: dict[tuple[Node, ...], tuple[Any, ...]] = {}
 
     def rate(self, state: torch.Tensor, time: float) -> torch.Tensor:
@@ -96,12 +96,18 @@ class System:
             split(*row, self.grid) for row in zip(self.parts.fields, self.summands, strict=True)
         ]
 
-    def linear_radius(self, state: torch.Tensor) -> float:
-        """Return a bound on the fastest rate of the species' own linear derivatives."""
-        weights = self.calculus(state, 0.0)
+    @cached_property
+    def linear_radius(self) -> float:
+        """A bound on the fastest rate of the species' own linear derivatives."""
         return max(
-            sum(abs(float(weights.value(w))) * largest_symbol(o, self.grid) for o, w in part.linear)
+            sum(abs(self.weight(w)) * largest_symbol(o, self.grid) for o, w in part.linear)
             for part in self.splits
+        )
+
+    def weight(self, node: Node) -> float:
+        """Return the value of a tree of numbers and parameters."""
+        return as_float(
+            node, {p.label: self._tensors[p.label].item() for p in node.find("parameter")}
         )
 
     @cached_property
@@ -149,7 +155,7 @@ class System:
     @cached_property
     def _reactions(self) -> tuple[Node, ...]:
         rows = ([pair for pair in row if not pair[1].order] for row in self.summands)
-        return tuple(multiply(total(row), self._factor) for row in rows)
+        return tuple(multiply(total(row), self.factor) for row in rows)
 
     @cached_property
     def _inside(self) -> torch.Tensor:
