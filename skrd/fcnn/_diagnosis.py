@@ -9,9 +9,9 @@ from ..pde import advance
 from .families import Library, Model
 from .solvers._causes import likely_cause
 from .solvers._conclusion import Result
-from .solvers._selection import Selection
+from .solvers._selection import COARSE, Selection
 from .solvers._shooting import MAX_EVALUATIONS
-from .stats._score import TIE
+from .stats._score import NEGLIGIBLE, TIE
 
 POOR_SHARE = (
     0.3  # of the squared change; a law that leaves more is of no use, even if that is noise
@@ -61,7 +61,8 @@ def judge(result: Result) -> Verdict:
     has_structure = result.misfit > selection.tolerance or fit.problem.is_rough
     cause = (
         (selection.is_backwards and _BACKWARDS)
-        or (_blows_up(result) and _BLOW_UP)
+        or (result.unexplained > NEGLIGIBLE**2 and _blows_up(result) and _BLOW_UP)
+        or (np.isinf(result.misfit) and _BLOW_UP)
         or (_imitates(model) and _NOT_POLYNOMIAL)
         or (has_structure and likely_cause(result.movie, model))
         or (unexplained > POOR_SHARE and _NO_LAW)
@@ -118,7 +119,7 @@ def _loose(result: Result) -> list[Complaint]:
         )
     elif (
         isinstance(model.family, Library)
-        and (is_loose := errors > LOOSE * np.abs(model.values)).any()
+        and (is_loose := (errors > LOOSE * np.abs(model.values)) & (result.shares > COARSE)).any()
     ):
         shares = errors / np.abs(model.values)
         listed = ", ".join(

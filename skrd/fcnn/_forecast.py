@@ -112,7 +112,7 @@ class Forecaster:
                 if noise:
                     signs = torch.from_numpy(rng.choice([-1.0, 1.0], starts[:, s].shape))
                     shaped = noise.correlate(signs, fields.ndim - 2).numpy()
-                    starts[:, s] += shaped * noise.scale(starts[:, s], None)
+                    starts[:, s] += shaped * noise.scale(starts[:, s])
             errors = forecast(values, starts).reshape(-1, *mean.shape) - mean
             variance += np.square(errors).sum(axis=0) / N_DRAWS
         return np.sqrt(variance)

@@ -47,7 +47,9 @@ def _choose(problem: Problem, chooser: Chooser) -> Fit:
     if not (is_counted or is_short or fit.selection.is_coarse or chooser.needs_edges):
         return fit
     problem = problem.through_solver(problem.series)
-    return settle(problem, chooser, chooser.first_forecast(problem, fit.model))
+    # A count of steps is read off small errors, which large ones swamp.
+    model = fit.model.solved_with(substeps="auto") if is_short or fit.selection.is_coarse else fit.model
+    return settle(problem, chooser, chooser.first_forecast(problem, model))
 
 
 def _without_transient(problem: Problem) -> Problem | None:

@@ -7,7 +7,7 @@ from itertools import pairwise, product
 
 import numpy as np
 import torch
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, uniform_filter
 
 from ._gaps import fill_gaps, in_large_holes
 from ._series import Series
@@ -22,7 +22,7 @@ class Block:
 
     frames: torch.Tensor  # with the gaps filled
     times: np.ndarray  # (n_runs, n_frames)
-    seen: np.ndarray | None  # None if every value was
+    gain: torch.Tensor  # on the noise of each value: 0 if it was not seen, and more next to a gap
     weight: torch.Tensor | None  # of each cell and interval: 0 in holes and outside the mask
     mask: np.ndarray | None
     cells: tuple[slice, ...]  # its place in the whole grid
@@ -38,9 +38,7 @@ class Block:
 
     def observed(self) -> np.ndarray:
         """Return the frames with NaN where nothing was seen."""
-        return (
-            self.frames.numpy() if self.seen is None else np.where(self.seen, self.frames, np.nan)
-        )
+        return np.where(self.gain > 0, self.frames, np.nan)
 
 
 @dataclass(frozen=True)
@@ -71,22 +69,25 @@ def block_of(
     whole_grid: tuple[int, ...],
 ) -> Block:
     """Fill the gaps in `values`, and give no weight to those too wide to fill well."""
-    seen = ~np.isnan(values)
+    seen, frames = ~np.isnan(values), torch.from_numpy(values)
     if seen.all():
-        return Block(torch.from_numpy(values), times, None, None, mask, cells, whole_grid)
+        ones = frames.new_ones(*values.shape[:3], *[1] * len(cells))
+        return Block(frames, times, ones, None, mask, cells, whole_grid)
     inside = np.ones(values.shape[3:], bool) if mask is None else mask
-    weights = np.empty((*times.shape, 1, *inside.shape))
-    for run, weight, missing in zip(values, weights, ~seen.all(axis=2) & inside, strict=True):
-        holes = in_large_holes(missing)
+    nearest = distance_transform_edt(~inside, return_distances=False, return_indices=True)
+    weights, gains = np.empty((*times.shape, 1, *inside.shape)), seen.astype(float)
+    for run, weight, gain in zip(values, weights, gains, strict=True):
+        run[:] = run[(..., *nearest)]  # so that the outside brings no edge of its own
+        holes = in_large_holes(np.isnan(run).any(axis=1))
         distance = distance_transform_edt(~holes) if holes.any() else np.inf
         weight[:, 0] = inside * np.sin(np.pi / 2 * np.minimum(distance / HOLE_RAMP, 1)) ** 2
         for s in range(run.shape[1]):
-            if missing.any():
-                run[:, s] = fill_gaps(run[:, s])
-            run[:, s, ~inside] = np.nanmean(run[:, s]) if inside.any() else 0
+            # A filled value repeats the noise of its neighbours, so each of those counts for more.
+            gain[:, s] /= 1 - uniform_filter((np.isnan(run[:, s]) & ~holes) * 1.0, HOLE_RAMP + 1).clip(max=0.5)
+            run[:, s] = fill_gaps(run[:, s])
     weights = np.minimum(weights[:, 1:], weights[:, :-1])
-    tensor = None if (weights == 1).all() else torch.from_numpy(weights)
-    return Block(torch.from_numpy(values), times, seen, tensor, mask, cells, whole_grid)
+    ramp = None if (weights == 1).all() else torch.from_numpy(weights)
+    return Block(frames, times, torch.from_numpy(gains), ramp, mask, cells, whole_grid)
 
 
 def cut(movies: list[Series], tiled: bool, n_values: int, n_frames: int) -> list[Piece]:

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 import torch
-from scipy.ndimage import binary_dilation
+from scipy.ndimage import generate_binary_structure, maximum_filter
 
 from ._gaps import fill_fields
 from ._series import Series
@@ -62,8 +62,9 @@ class EdgeSample:
         times = np.array([series.times[[first, first + n]] for series, first, n in pairs])
         before, after = frames[:, 0], frames[:, 1]
         if (gaps := np.isnan(before).any(axis=1)).any():
+            cross = generate_binary_structure(len(grid), 1)
             for field, gap in zip(after, gaps if mask is None else gaps & mask, strict=True):
-                field[:, binary_dilation(gap)] = np.nan  # a filled value misleads its neighbours
+                field[:, maximum_filter(gap, footprint=cross, mode="wrap")] = np.nan  # a filled value misleads its neighbours
             before = fill_fields(before)
         intervals = times[:, 1] - times[:, 0]
         return cls(

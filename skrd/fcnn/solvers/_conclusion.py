@@ -25,6 +25,7 @@ class Result:
     fit: Fit  # at the final values
     covariance: np.ndarray
     tangled: np.ndarray  # the parameters that the data cannot separate
+    shares: np.ndarray  # the size of what each parameter explains, beside the whole change
     source: np.ndarray | None
     misfit: float  # by the test of fit
     unexplained: float  # at most this share of the squared change is neither the law nor noise
@@ -33,8 +34,18 @@ class Result:
 
 
 def conclude(fit: Fit, movie: Problem) -> Result:
+    """A law that blows up under a draw of the noise keeps its values, and has no covariance."""
+    residuals, n = fit.problem.residuals(fit.edges, fit.model), len(fit.model.values)
+    try:
+        return _conclude(fit, residuals, movie)
+    except FloatingPointError:
+        fit = replace(fit, selection=replace(fit.selection, model=fit.problem.for_forecasts(replace(fit.model, has_source=False))))
+        unknown = np.full((n, n), np.nan)
+        return Result(fit, unknown, np.zeros(n, bool), np.zeros(n), None, np.inf, min(max(fit.selection.share_left, 0), 1), residuals, movie)
+
+
+def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result:
     problem, model, settings = fit.problem, fit.model, fit.problem.settings
-    residuals = problem.residuals(fit.edges, model)
     if problem.kind is Shooting or not isinstance(model.family, Library):
         model = refine(residuals, model, whitening_for(residuals, model), settings).model
     moments, rows = zip(*(block_moments(residual, model) for residual in residuals), strict=True)
@@ -78,6 +89,7 @@ def conclude(fit: Fit, movie: Problem) -> Result:
         replace(fit, selection=replace(fit.selection, model=model)),
         covariance,
         tangled,
+        np.abs(values) * np.sqrt(np.sum(columns**2, axis=(1, 2)) / (explained + PRICE)),
         fixed_source(residuals, model) if model.has_source else None,
         excess,
         (excess + PRICE) / (excess + PRICE + explained),

@@ -92,11 +92,7 @@ def _variance(residual: Residual, model: Model, instruments: np.ndarray) -> np.n
     frames = block.frames.clone().requires_grad_()
     rows = residual.rows(model.for_derivatives(), frames)
     scales = [
-        torch.from_numpy(
-            noise.scale(
-                block.frames[:, :, s].numpy(), None if block.seen is None else block.seen[:, :, s]
-            )
-        )
+        torch.from_numpy(noise.scale(block.frames[:, :, s].numpy())) * block.gain[:, :, s]
         for s, noise in enumerate(residual.noises)
     ]
     pulled = torch.empty(len(instruments), *frames.shape, dtype=torch.float32)

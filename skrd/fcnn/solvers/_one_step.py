@@ -139,6 +139,8 @@ def _shows_one_step(
     """
     law, library = model.law, model.family
     assert isinstance(library, Library)
+    if library.degree > low and not law.diffusion.any():
+        return False
     if regression.is_exact:
         diffusion = np.abs(law.diffusion[..., 0] * snapshots.dt / snapshots.dx**2).sum(axis=1).max()
         if 0 < diffusion <= 1 / 2:
@@ -147,7 +149,7 @@ def _shows_one_step(
         is_one_mode = regression.undetermined(settings)[:1] == [
             "reaction terms of degree 1 and above"
         ]
-        return not is_one_mode and (diffusion > 0 or library.degree <= low)
+        return not is_one_mode
     before = torch.from_numpy(np.nan_to_num(pairs.before.astype(float)))
     try:
         one, two = (

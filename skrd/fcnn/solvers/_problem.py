@@ -75,9 +75,11 @@ class Problem:
         if noises is None:
             largest = max(blocks, key=lambda block: block.frames.numel())
             least = snapshots.rounding**2 + snapshots.quantum**2 / 12
-            frames = largest.observed()
+            # Filling a gap makes an error of its own, which in clean data is the larger noise.
+            versions = [largest.observed()] + [largest.frames.numpy()] * bool((largest.gain == 0).any())
             noises = [
-                Noise.of(frames[:, :, s], largest.times[0], own) for s, own in enumerate(least)
+                max((Noise.of(v[:, :, s], largest.times[0], own) for v in versions), key=lambda n: n.std)
+                for s, own in enumerate(least)
             ]
         others = [piece for piece in pieces if not any(piece is own for own in pilot)]
         return cls(series, snapshots, settings, kind, blocks, others, noises, is_rough)
@@ -145,10 +147,10 @@ class Problem:
             self.series, lag, snapshots.dx, snapshots.mask, _is_uniform(self.settings)
         )
         stds = [
-            np.broadcast_to(noise.scale(sample.before[:, s], None), sample.before[:, s].shape)
+            np.broadcast_to(noise.scale(sample.before[:, s]), sample.before[:, s].shape)
             for s, noise in enumerate(self.noises)
         ]
-        noise = draw(self.noises, torch.from_numpy(sample.before)[None], None)[0]
+        noise = draw(self.noises, torch.from_numpy(sample.before)[None])[0]
         return replace(sample, std=np.stack(stds, axis=1), draw=noise.numpy())
 
     @cached_property

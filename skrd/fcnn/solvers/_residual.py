@@ -116,7 +116,7 @@ class Residual(ABC):
     @cached_property
     def _copies(self) -> torch.Tensor:
         frames = self.block.frames
-        noise = draw(self.noises, frames, self.block.seen)
+        noise = draw(self.noises, frames) * self.block.gain
         return torch.cat([frames, frames + noise, frames - noise])
 
     def measure(self, averages: Callable[[torch.Tensor], torch.Tensor]) -> Measured:
@@ -142,8 +142,7 @@ class Residual(ABC):
         numbers, runs = np.divmod(evenly, n_runs)
         frames = block.frames[runs, numbers]
         weight = None if block.weight is None else block.weight[runs, numbers, 0]
-        seen = None if block.seen is None else block.seen[runs, numbers][None]
-        noise = draw(self.noises, frames[None], seen)[0]
+        noise = draw(self.noises, frames[None])[0] * block.gain[runs, numbers]
 
         def modes(species: list[list[Part]], space_order: int | str = 2) -> np.ndarray:
             sums = [

@@ -22,7 +22,7 @@ from ._shooting import MAX_COUNT, Shooting
 # Of a scheme's leading error. It is fitted, but the next orders leave about this share of it.
 HIGHER_ORDERS = 0.1
 # Of the change. A larger error of the quadrature could pass for a term, so the solver takes over.
-COARSE = 0.03
+COARSE = 0.01
 SOURCE_PRICE = PRICE + 3 * RARITY_PRICE  # a free field is the rarest of terms
 N_RIVALS = 5  # that are reported
 
@@ -76,11 +76,11 @@ class Errors(NamedTuple):
 
     def _floor(self, system: System) -> float:
         total, space, quadrature = self._squares(system)
-        return NEGLIGIBLE**2 * total + HIGHER_ORDERS**2 * (space + quadrature)
+        return NEGLIGIBLE**2 * total + min(HIGHER_ORDERS**2 * (space + quadrature), NEGLIGIBLE * total)
 
     def _squares(self, system: System) -> tuple[float, float, float]:
         """Return the sums of squares of the change and of the errors that no scheme removes."""
-        squares = dict(zip(reversed(self.columns), system.norms[::-1] ** 2, strict=False))
+        squares = dict(zip(reversed(self.columns), np.sum(system.matrix[:, ::-1] ** 2, axis=0), strict=False))
         return system.target @ system.target, squares.get("space", 0), squares.get("quadrature", 0)
 
 

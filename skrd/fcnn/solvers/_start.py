@@ -40,9 +40,10 @@ def first_values(
         values = values.copy()
         values[linear] = 0
         left = rows(values)
-        columns = np.array([left - rows(values + step) for step in np.eye(len(values))[linear]])
-        if not np.isfinite(left.sum() + columns.sum()):
+        moved = [rows(values + step) for step in np.eye(len(values))[linear]]
+        if not np.isfinite([left, *moved]).all():
             return np.inf, base
+        columns = left - np.reshape(moved, (len(linear), len(left)))
         if linear:
             norms = np.linalg.norm(columns, axis=1) + 1e-300
             values[linear] = np.linalg.lstsq(columns.T / norms, left, rcond=None)[0] / norms

@@ -16,7 +16,8 @@ from ..families._family import Model
 from ..stats._regression import Measured
 from ._residual import Part, Residual
 
-SPLINE_DEGREE = 5  # a higher one amplifies the noise of the first and last frames
+SPLINE_DEGREE = 5  # a higher one gains little but noise from the first and last frames
+MAX_GAIN = 5  # of a rule's weights, in absolute sum; uneven times can make a spline swing wildly
 
 
 class WeakForm(Residual):
@@ -25,7 +26,7 @@ class WeakForm(Residual):
 
     @property
     def quadrature(self) -> np.ndarray:
-        return self._spline_rule(SPLINE_DEGREE)
+        return self._rules[0]
 
     def grid(self, model: Model) -> Grid:
         """The windows taper at any side that is no mirror, so a spectral derivative may take it for one."""
@@ -37,6 +38,10 @@ class WeakForm(Residual):
 
     def drive(self, model: Model, frames: torch.Tensor, places: np.ndarray) -> list[list[Part]]:
         grid, times = self.grid(model), self._times(places)
+        if not grid.is_spectral and any(np.ndim(c) for c in model.family.constants.values()):
+            # Between two materials the law's own scheme averages D as no single term can.
+            rates = model.law.rate(frames, grid, times)
+            return [[((), field)] for field in rates.unbind(1)]
         sums: list[dict[tuple[int, ...], torch.Tensor]] = [
             defaultdict(lambda: frames.new_zeros(()), {(0,) * len(grid.shape): 0 * field})
             for field in frames.detach().unbind(1)
@@ -63,11 +68,9 @@ class WeakForm(Residual):
 
     def scheme_errors(self, model: Model) -> dict[str, Measured]:
         intervals = self.block.intervals
-        degree = min(SPLINE_DEGREE, len(intervals))
         # Euler's steps of length h solve u' = f - (h / 2) df/dt, to first order.
         euler = -np.diff(np.eye(len(intervals) + 1), axis=0) * intervals[:, None] / 2
-        other = degree + 2 if degree + 2 <= len(intervals) else max(degree - 2, 1)
-        rules = np.stack([self.quadrature, euler, self._spline_rule(other) - self.quadrature])
+        rules = np.stack([self.quadrature, euler, self._rules[1] - self.quadrature])
         own = self.measure(lambda y: self.explained(model, y, rules))
         errors = {"time": own.map(lambda x: x[1]), "quadrature": own.map(lambda x: x[2])}
         if self.grid(model).space_order == "spectral":
@@ -86,12 +89,26 @@ class WeakForm(Residual):
     def _times(self, places: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(self.block.times.ravel()[places])
 
-    def _spline_rule(self, degree: int) -> np.ndarray:
-        intervals = self.block.intervals
-        return _spline_rule(tuple(intervals.tolist()), min(degree, len(intervals)))
+    @property
+    def _rules(self) -> tuple[np.ndarray, np.ndarray]:
+        return _rules(tuple(self.block.intervals.tolist()))
 
 
 @lru_cache(maxsize=8)
+def _rules(intervals: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the best rule that is calm, and one of the next degree to show its error."""
+    degrees = sorted({min(degree, len(intervals)) for degree in range(1, SPLINE_DEGREE + 3, 2)})
+    rules = []
+    for degree in degrees:
+        rule = _spline_rule(intervals, degree)
+        if rules and (np.abs(rule).sum(axis=1) > MAX_GAIN * np.array(intervals)).any():
+            break
+        rules.append(rule)
+    if degrees[len(rules) - 1] > SPLINE_DEGREE:
+        return rules[-2], rules[-1]
+    return rules[-1], rules[max(len(rules) - 2, 0)]
+
+
 def _spline_rule(intervals: tuple[float, ...], degree: int) -> np.ndarray:
     """Return the matrix from values at the frames to their spline's integral over each interval."""
     times = np.r_[0, np.cumsum(intervals)]

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy.ndimage import uniform_filter
+from scipy.fft import dctn, idctn
 from scipy.special import ndtri
 
 from ._score import PRICE
@@ -22,8 +22,6 @@ BIN_SAMPLES = 1000  # neighbouring differences overlap, so these give a variance
 VARIANCE_TOLERANCE = 0.25
 # Of the field's spread. It keeps the weights of clean data finite, and alike for all species.
 LEAST_NOISE = 1e-6
-# Every spectrum is given this much white noise, or the finest scales would get all the weight.
-WHITE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -40,22 +38,20 @@ class Noise:
     def of(cls, frames: np.ndarray, times: np.ndarray, least_variance: float) -> Self:
         """Measure it on ``(n_series, n_frames, *grid)``, where NaN marks what was not seen."""
         least = least_variance + LEAST_NOISE**2 * float(np.nanvar(frames))
-        in_time = _difference(frames, 1, times)
-        sample, level, spectrum = in_time, _mean_under(frames, 1, times), (np.empty(0), np.empty(0))
         axis = 2 + int(np.argmax(frames.shape[2:]))
         cells = np.arange(frames.shape[axis])
-        in_both = _difference(in_time, axis, cells)
-        if not np.isfinite(in_both).any():
+        sample = _difference(_difference(frames, 1, times), axis, cells)
+        level, spectrum = _mean_under(_mean_under(frames, 1, times), axis, cells), (np.empty(0),) * 2
+        if not np.isfinite(sample).any():
             return cls(np.zeros(1), np.array([least]), *spectrum, least)
-        # Noise is as strong in a difference of lower order, while what is left of a signal grows.
-        order = min(len(times) - 1, DIFFERENCE_ORDER) - 2
-        variance = _variance(in_time) / (1 + VARIANCE_TOLERANCE)
-        if order > 1 and _variance(in_both) < variance > least:
-            lower = _variance(_difference(frames, 1, times, order))
-            if lower < variance * (1 + VARIANCE_TOLERANCE) ** 2:
-                spectrum = _radial_spectrum(np.nan_to_num(in_time))
-        if not len(spectrum[0]):
-            sample, level = in_both, _mean_under(level, axis, cells)
+        # Correlated noise shows only in time. There it is as strong in a difference of lower order,
+        # while what is left of a signal grows. Most of the differences must miss the first frame.
+        if (order := min((len(times) - 1) // 2, DIFFERENCE_ORDER)) > 1:
+            lower, higher = (_difference(frames, 1, times, n)[:, -len(times) // 2 :] for n in (order - 1, order))
+            tolerated = _variance(higher) / (1 + VARIANCE_TOLERANCE)
+            if max(_variance(sample), least, _variance(lower) / (1 + VARIANCE_TOLERANCE) ** 2) < tolerated:
+                sample, level = higher, _mean_under(frames, 1, times, order)[:, -len(times) // 2 :]
+                spectrum = _radial_spectrum(np.nan_to_num(higher))
         levels, variances = _variance_by_level(sample, level, least)
         return cls(levels, np.maximum(variances, least), *spectrum, least)
 
@@ -68,14 +64,10 @@ class Noise:
         size = f"{self.std:.2g}" if len(self.levels) == 1 else f"{low:.2g} to {high:.2g}, by value"
         return f"{'correlated in space' if len(self.spectrum) else 'white'}, of size {size}"
 
-    def scale(self, frames: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
+    def scale(self, frames: np.ndarray) -> np.ndarray:
         """Return the standard deviation at each cell, in a shape that broadcasts to `frames`."""
         std = np.sqrt(self.variances)
-        std = std if len(std) == 1 else np.interp(frames, self.levels, std)
-        if seen is None:
-            return std
-        # A filled value repeats the noise of its neighbours, so each of those counts for more.
-        return std * seen / np.maximum(uniform_filter(seen.astype(float), 5), 0.5)
+        return std if len(std) == 1 else np.interp(frames, self.levels, std)
 
     def shrunk(self, share: float) -> Self:
         """Return noise with this share of the variance, down to the least that is allowed."""
@@ -91,13 +83,11 @@ class Noise:
         """Apply the spectrum's root along the last `ndim` axes. The filter is its own adjoint."""
         if not len(self.spectrum):
             return white
-        grid = white.shape[-ndim:]
-        power = self.power(_wavenumbers(grid))
-        gain = white.new_tensor(np.sqrt(power / power.mean())[..., : grid[-1] // 2 + 1])
-        return torch.fft.irfftn(torch.fft.rfftn(white, grid) * gain, grid)
+        axes, gain = range(-ndim, 0), np.sqrt(self.power(wavenumbers(white.shape[-ndim:])))
+        return torch.from_numpy(idctn(dctn(white.numpy(), axes=axes, norm="ortho") * gain, axes=axes, norm="ortho"))
 
 
-def draw(noises: list[Noise], frames: torch.Tensor, seen: np.ndarray | None) -> torch.Tensor:
+def draw(noises: list[Noise], frames: torch.Tensor) -> torch.Tensor:
     """Return noise like that in ``(n_runs, n_frames, n_species, *grid)``, the same at every call.
 
     Its signs are random but its sizes are not, so its square adds no scatter of its own.
@@ -105,10 +95,8 @@ def draw(noises: list[Noise], frames: torch.Tensor, seen: np.ndarray | None) -> 
     signs = np.random.default_rng(0).integers(0, 2, frames.shape, np.int8) * 2 - 1
     result = torch.from_numpy(signs).to(frames.dtype)
     for s, noise in enumerate(noises):
-        shaped = noise.correlate(result[:, :, s], frames.ndim - 3)
-        result[:, :, s] = shaped * torch.from_numpy(
-            noise.scale(frames[:, :, s].numpy(), None if seen is None else seen[:, :, s])
-        )
+        scale = torch.from_numpy(noise.scale(frames[:, :, s].numpy()))
+        result[:, :, s] = noise.correlate(result[:, :, s], frames.ndim - 3) * scale
     return result
 
 
@@ -137,14 +125,16 @@ def _difference(
     return _apply(_stencils(nodes, min(order, len(nodes) - 1)), values, axis)
 
 
-def _mean_under(values: np.ndarray, axis: int, nodes: np.ndarray) -> np.ndarray:
+def _mean_under(values: np.ndarray, axis: int, nodes: np.ndarray, order: int = DIFFERENCE_ORDER) -> np.ndarray:
     """Return the mean value under each `_difference`, weighted as its noise is."""
-    return _apply(_stencils(nodes, min(DIFFERENCE_ORDER, len(nodes) - 1)) ** 2, values, axis)
+    return _apply(_stencils(nodes, min(order, len(nodes) - 1)) ** 2, values, axis)
 
 
 def _variance(sample: np.ndarray) -> float:
     """Without the far tail, in which a sharp front or a fast transient would lie."""
     squares = sample[np.isfinite(sample)] ** 2
+    if not squares.size:
+        return 0.0
     return float(squares[squares <= PRICE * np.median(squares) / ndtri(0.75) ** 2].mean())
 
 
@@ -165,15 +155,15 @@ def _variance_by_level(
     return np.array([level[b].mean() for b in bins]), variances
 
 
-def _wavenumbers(grid: tuple[int, ...]) -> np.ndarray:
-    return np.sqrt(sum(k**2 for k in np.ix_(*(2 * np.pi * np.fft.fftfreq(n) for n in grid))))
+def wavenumbers(grid: tuple[int, ...]) -> np.ndarray:
+    """Return the size of each cosine mode's wavenumber, in radians a cell."""
+    return np.sqrt(sum(k**2 for k in np.ix_(*(np.arange(n) * np.pi / n for n in grid))))
 
 
 def _radial_spectrum(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return wavenumbers and the periodogram's mean in a ring around each."""
-    grid = sample.shape[2:]
-    power = np.mean(np.abs(np.fft.fftn(sample, axes=range(2, sample.ndim))) ** 2, axis=(0, 1))
-    wavenumber = _wavenumbers(grid).ravel()
-    ring = np.unique((wavenumber * (2 * N_BINS / np.pi)).astype(int), return_inverse=True)[1]
+    """Return wavenumbers, and the periodogram's mean in a ring around each."""
+    power = np.mean(dctn(sample, axes=range(2, sample.ndim), norm="ortho") ** 2, axis=(0, 1))
+    wavenumber = wavenumbers(sample.shape[2:]).ravel()
+    ring = np.unique((wavenumber * (4 * N_BINS / np.pi)).astype(int), return_inverse=True)[1]
     radii, means = (np.bincount(ring, v) / np.bincount(ring) for v in (wavenumber, power.ravel()))
-    return radii, means / power.mean() + WHITE_SHARE
+    return radii, means / power.mean() + LEAST_NOISE**2

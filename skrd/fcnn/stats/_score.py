@@ -21,7 +21,7 @@ MISFIT_FREEDOM = 40.0
 # Of the misfit that no term can remove. Where no law is true, a term that explains less is luck.
 WORTHWHILE = 0.05
 # Of the change. Sampling a field, or another solver's tolerance, can leave this much unexplained.
-NEGLIGIBLE = 1e-3
+NEGLIGIBLE = 3e-4
 # A rival that scores within this of the best is over a twentieth as likely, and so not ruled out.
 TIE = 6.0
 

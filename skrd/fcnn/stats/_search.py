@@ -11,6 +11,7 @@ import numpy as np
 from ._score import PRICE, WORTHWHILE, badness
 
 RANK_TOLERANCE = 1e-13  # a unit column this near to the span of others adds only rounding error
+NUISANCE_SHARE = 0.05  # of the target; a nuisance that is freer could stand in for the law
 PATIENCE = 8  # subsets are visited until this many in a row bring no better one
 
 Subset = tuple[int, ...]
@@ -34,7 +35,8 @@ class System:
 
     @cached_property
     def norms(self) -> np.ndarray:
-        return np.hypot.reduce(self.matrix, axis=0, initial=1e-300)  # squares of u³⁰ can overflow
+        norms = np.hypot.reduce(self.matrix, axis=0, initial=0)  # squares of u³⁰ can overflow
+        return np.where(norms > 0, norms, 1)
 
     @cached_property
     def unit(self) -> np.ndarray:
@@ -53,10 +55,12 @@ class System:
         return replace(self, matrix=self.matrix[:, columns])
 
     def without_nuisance(self, n_columns: int) -> Self:
-        """Marginalise the last columns, whose values each have a standard normal prior."""
+        """Marginalise the last columns, whose values have normal priors of width 1 or less."""
         split = self.matrix.shape[1] - n_columns
         table = np.c_[self.matrix[:, split:], self.matrix[:, :split], self.target]
-        prior = np.eye(n_columns, table.shape[1]) * np.sqrt(1 + self.slack / PRICE)
+        most = NUISANCE_SHARE * np.linalg.norm(self.target) + 1e-150
+        precisions = np.maximum(self.norms[split:] / most, 1) * np.sqrt(1 + self.slack / PRICE)
+        prior = np.eye(n_columns, table.shape[1]) * precisions[:, None]
         rest = np.linalg.qr(np.vstack([table, prior]), mode="r")[n_columns:, n_columns:]
         return replace(self, matrix=rest[:, :-1], target=rest[:, -1])
 

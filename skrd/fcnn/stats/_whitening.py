@@ -14,6 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import uniform_filter
 
+# Of its peak, added to every spectrum. The finest scales of smooth noise would get all the weight.
+WHITE_SHARE = 0.01
+
 
 class Weights(NamedTuple):
     """Those of one block, each shaped ``(n_species, n_runs, n_times, n_modes)``."""
@@ -34,6 +37,7 @@ def variances(
     rate = np.mean(noise * response, axis=0) / power
     spread = np.mean((response - rate * noise) ** 2, axis=0)
     power = uniform_filter(power, (1, *[3] * (power.ndim - 1)))
+    power += WHITE_SHARE * power.max(axis=tuple(range(1, power.ndim)), keepdims=True)
     power, rate, spread = (x.reshape(len(x), 1, -1) for x in (power, rate, spread))
     pp, pr, rr = (
         np.sum(a * b, axis=1)[:, None]

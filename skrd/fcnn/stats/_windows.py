@@ -14,10 +14,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.polynomial.chebyshev import chebvander
-from scipy.fft import dctn, idctn
+from scipy.fft import dctn
 from scipy.linalg import null_space
 
-from ._noise import Noise
+from ._noise import Noise, wavenumbers
+from ._whitening import WHITE_SHARE
 
 # The most cells at a side on which the modes vanish. With fewer, the edge leaks into a fourth
 # derivative; a short axis cannot spare so many, and gives half the root of its length.
@@ -87,28 +88,18 @@ def time_modes(n_intervals: int, band: int) -> np.ndarray:
     return np.sin(np.outer(number, place) * (np.pi / (n_intervals + 1)))
 
 
-def denoised(fields: np.ndarray, noise: Noise) -> np.ndarray:
-    """Return ``(n, *grid)`` without the cosines that noise could have made."""
-    axes = range(1, fields.ndim)
-    modes = dctn(fields, axes=axes, norm="ortho")
-    is_signal = modes**2 > _threshold(modes.size, fields.shape[1:], noise)
-    return idctn(modes * is_signal, axes=axes, norm="ortho")
-
-
-def _threshold(n_modes: int, grid: tuple[int, ...], noise: Noise) -> np.ndarray:
-    """Return the power that one of N modes of noise passes once in a hundred: 2 log(100 N) σ²."""
-    wavenumber = np.sqrt(sum(k**2 for k in np.ix_(*(np.arange(n) * np.pi / n for n in grid))))
-    return 2 * math.log(100 * n_modes) * noise.std**2 * noise.power(wavenumber)
-
-
 def signal_band(frames: np.ndarray, noises: list[Noise]) -> tuple[int, ...]:
-    """Return how many modes in time and along each axis hold signal, in ``(n, t, species, *grid)``."""
+    """Return how many modes in time and along each axis hold signal, in ``(n, t, species, *grid)``.
+
+    A mode does if its power passes 2 log(100 N) times the noise's, as one of N noisy modes does
+    once in a hundred movies.
+    """
     shape = (frames.shape[1], *frames.shape[3:])
     strong = np.zeros(shape, bool)
     for s, noise in enumerate(noises):
         values = frames[:, :, s]
         power = dctn(values - values.mean(), axes=range(1, values.ndim), norm="ortho") ** 2
-        level = _threshold(power.size, shape[1:], noise)
+        level = 2 * math.log(100 * power.size) * noise.std**2 * (noise.power(wavenumbers(shape[1:])) + WHITE_SHARE)
         strong |= (power > level + DYNAMIC_RANGE * power.max()).any(axis=0)
     places = np.nonzero(strong)
     limits = [shape[0] - 1, *(math.ceil(BAND_SHARE * n) for n in shape[1:])]
