@@ -43,7 +43,7 @@ def poor_fit(unexplained: float, cause: str) -> Complaint:
 def step_complaints(
     selection: Selection, undetermined: list[str], unexplained: float
 ) -> list[Complaint]:
-    complaints = _ties(selection)
+    complaints = _ties(selection) if unexplained > NEGLIGIBLE**4 else []
     if undetermined:
         message = (
             f"The snapshots leave part of the law undetermined: {'; '.join(undetermined)}. That "

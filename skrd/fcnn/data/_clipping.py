@@ -17,6 +17,7 @@ MIN_PILE = 12  # values; symmetry alone puts up to 8 at one extreme of a plane
 NOT_ALIKE = 2  # the median gap over the lowest decile; about 5 if they are uniform or half normal
 NOT_DECADES = 7  # the top decile over the median, which is then about 2
 FEW_LEVELS = 3  # gaps of no more steps than this are what counting or rounding gives
+APART = 0.02  # of the range: so wide a void beside a pile is more than a step of the sensor
 MAX_GAPS = 4096  # of each chunk
 
 
@@ -52,6 +53,6 @@ def is_clipped(recording: Recording, species: int, limit: float, spread: float) 
     # A pile that stands apart from all other values is empty space, and no cut through them.
     return bool(
         is_even
-        and step < spread / MIN_PILE
+        and step < APART * spread
         and median > max(FEW_LEVELS * step, NEGLIGIBLE * spread)
     )

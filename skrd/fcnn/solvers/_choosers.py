@@ -22,6 +22,7 @@ from ._weak_form import WeakForm
 
 # The degrees that are tried in turn, for one, two and more species.
 MOVIE_DEGREES = (5, 11), (3, 5), (3,)
+FIRST_REACH = 0.1  # from far away, a full step overshoots growth into a valley of its own
 PLAIN_DEGREE = 3  # of the law that is grown from zero
 
 
@@ -116,6 +117,7 @@ class TermSearch:
                 _rewritten(replace(model, scheme=scheme), kept),
                 whitening,
                 problem.settings,
+                FIRST_REACH,
             )
         ]
         plain = library.plain(PLAIN_DEGREE)
@@ -130,7 +132,7 @@ class TermSearch:
             or not left @ left < still @ still / 2
             or misfit(left, whitening) > COARSE**2 * still @ still
         ):
-            starts.append(refine(residuals, blank, whitening, problem.settings))
+            starts.append(refine(residuals, blank, whitening, problem.settings, FIRST_REACH))
         return min(starts, key=lambda start: start.loss).model
 
     def _libraries(self) -> list[Library]:

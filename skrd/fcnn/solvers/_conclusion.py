@@ -12,9 +12,8 @@ from ..stats._regression import misfit
 from ..stats._score import MISFIT_FREEDOM, PRICE
 from ..stats._whitening import Whitening
 from ._covariance import Moments, block_moments, piece_moments, solve
-from ._newton import refine
 from ._problem import Problem
-from ._residual import Residual, whitening_for
+from ._residual import Residual
 from ._rounds import Fit
 from ._shooting import Shooting
 from ._source import fixed_source
@@ -35,6 +34,8 @@ class Result:
 
 def conclude(fit: Fit, movie: Problem) -> Result:
     """A law that blows up under a draw of the noise keeps its values, and has no covariance."""
+    if fit.problem.kind is Shooting or not isinstance(fit.model.family, Library):
+        fit = fit.improved()  # one step of Newton's is exact only for what is linear
     residuals, n = fit.problem.residuals(fit.edges, fit.model), len(fit.model.values)
     try:
         return _conclude(fit, residuals, movie)
@@ -46,8 +47,6 @@ def conclude(fit: Fit, movie: Problem) -> Result:
 
 def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result:
     problem, model, settings = fit.problem, fit.model, fit.problem.settings
-    if problem.kind is Shooting or not isinstance(model.family, Library):
-        model = refine(residuals, model, whitening_for(residuals, model), settings).model
     moments, rows = zip(*(block_moments(residual, model) for residual in residuals), strict=True)
     recipe, pieces = problem.recipe(fit.edges, model), problem.other_pieces
     others = (

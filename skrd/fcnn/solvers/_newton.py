@@ -87,15 +87,15 @@ def linearize(residuals: Sequence[Residual], model: Model) -> list[Table]:
 
 
 def refine(
-    residuals: Sequence[Residual], model: Model, whitening: Whitening, settings: Settings
+    residuals: Sequence[Residual], model: Model, whitening: Whitening, settings: Settings, reach: float = 1.0
 ) -> Refined:
     """Minimise the whitened residual in a trust region, where a law that blows up is a bad step."""
     if not np.isfinite(start := whitened_rows(residuals, model, whitening)).all():
         return Refined(model, np.inf, False)
     if not len(model.values) or not start.any():
         return Refined(model, start @ start, True)
-    # The first trust region then admits a step that could remove the whole residual.
-    origin, units, size = model.values, _steps(residuals[0], model) / NUDGE, np.linalg.norm(start)
+    # The first trust region then admits a step that could remove the share `reach` of the residual.
+    origin, units, size = model.values, _steps(residuals[0], model) / NUDGE, reach * np.linalg.norm(start)
     latest = {(0 * origin + 0.0).tobytes(): start / size}
 
     def rows(x: np.ndarray) -> np.ndarray:

@@ -29,6 +29,10 @@ class Fit:
     def model(self) -> Model:
         return self.selection.model
 
+    def improved(self) -> "Fit":
+        problem, model = _improved(self.problem, self.edges, self.model)
+        return replace(self, problem=problem, selection=replace(self.selection, model=model))
+
     def with_edges(self) -> "Fit":
         """Return the fit with the boundary that suits its law."""
         edges = _edges(self.problem, self.model)

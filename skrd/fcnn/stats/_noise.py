@@ -44,14 +44,16 @@ class Noise:
         level, spectrum = _mean_under(_mean_under(frames, 1, times), axis, cells), (np.empty(0),) * 2
         if not np.isfinite(sample).any():
             return cls(np.zeros(1), np.array([least]), *spectrum, least)
-        # Correlated noise shows only in time. There it is as strong in a difference of lower order,
-        # while what is left of a signal grows. Most of the differences must miss the first frame.
-        if (order := min((len(times) - 1) // 2, DIFFERENCE_ORDER)) > 1:
-            lower, higher = (_difference(frames, 1, times, n)[:, -len(times) // 2 :] for n in (order - 1, order))
-            tolerated = _variance(higher) / (1 + VARIANCE_TOLERANCE)
-            if max(_variance(sample), least, _variance(lower) / (1 + VARIANCE_TOLERANCE) ** 2) < tolerated:
-                sample, level = higher, _mean_under(frames, 1, times, order)[:, -len(times) // 2 :]
-                spectrum = _radial_spectrum(np.nan_to_num(higher))
+        # Correlated noise shows only in time, where successive differences of order m have the
+        # correlation -m / (m + 1). Those of a signal do not alternate.
+        if order := min((len(times) - 1) // 2, DIFFERENCE_ORDER):
+            late = (slice(None), slice(-((len(times) + 1) // 2), None))  # past any transient
+            steps = _difference(frames, 1, times, order)[late]
+            apart, together = (_variance(steps[:, 1:] + sign * steps[:, :-1]) for sign in (-1, 1))
+            alternates = together * (2 * order + 1) < apart * (1 + VARIANCE_TOLERANCE) ** 2
+            if alternates and _variance(steps) > (1 + VARIANCE_TOLERANCE) * max(_variance(sample), least):
+                sample, level = steps, _mean_under(frames, 1, times, order)[late]
+                spectrum = _radial_spectrum(np.nan_to_num(steps))
         levels, variances = _variance_by_level(sample, level, least)
         return cls(levels, np.maximum(variances, least), *spectrum, least)
 
