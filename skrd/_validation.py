@@ -39,7 +39,7 @@ def check_real(
     A duration is read in seconds.
     """
     # Scalars from an .npz file, a tensor or xarray's coordinates are arrays without axes.
-    if isinstance(value, timedelta) or (_kind(value) == "m" and value.ndim == 0):
+    if isinstance(value, timedelta) or (_kind(value) in ("m", "M") and value.ndim == 0):
         value = as_seconds(value, name)
     if getattr(value, "ndim", None) == 0:
         value = value.item()

@@ -11,9 +11,8 @@ from ._boundary import (
 from ._equation import Equation
 from ._forecast import MAX_SUBSTEPS, check_times, forecast_fields, squeeze_frames
 from ._grid import Grid, check_mask
-from ._released import Scheme, check_boundary, forecast, run
 from ._simulate import as_fields, simulate
-from ._stability import stable_substeps, stiffness
+from ._stability import stable_substeps
 from ._template import Template
 from .terms import Term, candidates
 
@@ -22,7 +21,6 @@ __all__ = [
     "MAX_SUBSTEPS",
     "Equation",
     "Grid",
-    "Scheme",
     "Template",
     "Term",
     "advance",
@@ -32,14 +30,10 @@ __all__ = [
     "boundary_parameters",
     "boundary_sides",
     "candidates",
-    "check_boundary",
     "check_mask",
     "check_times",
-    "forecast",
     "forecast_fields",
-    "run",
     "simulate",
     "squeeze_frames",
     "stable_substeps",
-    "stiffness",
 ]

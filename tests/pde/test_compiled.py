@@ -8,9 +8,9 @@ import pytest
 import torch
 from reference import cubic, rough, step
 
-from skrd import _compile, equations, simulate
+from skrd import Equation, _compile, equations, simulate
 from skrd.pde import BOUNDARIES
-from skrd.pde.engine import _batches, _fused, _stepper
+from skrd.pde.engine import _batches, _fused, _registers, _stepper
 
 LAW = equations.allen_cahn(0.1, 0.05)
 
@@ -56,14 +56,16 @@ def test_only_a_kernel_gets_batches_that_fit_l2(has_kernel, sizes, monkeypatch):
     assert {call.args[1][0] for call in steppers.call_args_list} == sizes
 
 
-def test_a_build_with_a_wrong_boundary_is_neither_used_nor_kept(monkeypatch, tmp_path):
+@pytest.mark.parametrize("substeps", [1, "auto"])
+def test_a_build_with_wrong_values_is_neither_used_nor_kept(substeps, monkeypatch, tmp_path):
     monkeypatch.setenv("SKRD_CACHE", str(tmp_path))
     monkeypatch.setattr(_compile, "_kernels", {})
     monkeypatch.setattr(_compile, "_ahead_of_time", lambda *arguments: arguments[-1].touch())
     monkeypatch.setattr(_compile, "_load", lambda _: lambda tensors: None)
     u = rough(9, 11)
-    result = simulate(LAW, u, 5, substeps=1, compile=True, device="cpu")
-    np.testing.assert_allclose(result, step(u, 0.1, cubic(), n_steps=5), atol=1e-14)
+    runs = [simulate(LAW, u, 5, substeps=substeps, compile=c, device="cpu") for c in (True, False)]
+    np.testing.assert_array_equal(*runs)
+    assert _compile._kernels
     assert not any(_compile._package_path(name).exists() for name in _compile._kernels)
 
 
@@ -74,27 +76,44 @@ def test_a_large_volume_can_be_described_to_the_kernel(monkeypatch):
 
 
 def test_a_threaded_kernel_with_every_kind_of_term(monkeypatch):
-    law = (
-        "u_t = ∇·((0.02 + 0.05 u) ∇u) - 0.1 u v² + 0.01 sin(v); v_t = 0.1 v_xx + 0.05 v_zz + 0.01 u"
-    )
-    u = (0.5 + 0.5 * rough(2, 33, 34, 35)).astype(np.float32)
-    expected = simulate(law, u, 21, ndim=3, compile=False)
-    monkeypatch.delattr(_stepper, "bind_step")
-    np.testing.assert_allclose(simulate(law, u, 21, ndim=3, compile=True), expected, atol=1e-5)
-
-
-@pytest.mark.usefixtures("no_eager_mode")
-def test_the_kernel_also_runs_under_torch_compile_as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(_fused, "MAX_STEPS_PER_CALL", 2)
-    monkeypatch.setattr(_compile, "_kernels", {})
-    monkeypatch.setattr(
-        _compile,
-        "_build",
-        lambda _, function, example, *__: _compile._just_in_time(function, example),
+    law = Equation(
+        "u_t = ∇·((0.02 + 0.05 u) ∇u) - 0.1 u v² + 0.01 sin(v) - 0.01 u^1.5 log(u)/(1 + v²)",
+        "v_t = 0.1 v_xx + 0.05 v_zz + 0.01 u + 0.01 s",
+        s=rough(33, 34, 35),
     )
+    u = (0.4 + 0.5 * rough(2, 33, 34, 35)).astype(np.float32)
+    expected = law.to_torch(substeps=21, dt=21)(torch.tensor(u)).detach()
+    np.testing.assert_allclose(simulate(law, u, 21, substeps=1, compile=False), expected, atol=1e-5)
+    monkeypatch.delattr(_stepper, "bind_step")
+    np.testing.assert_allclose(simulate(law, u, 21, substeps=1, compile=True), expected, atol=1e-5)
+
+
+def test_one_kernel_serves_error_control_on_all_sizes_and_boundaries(monkeypatch):
+    law = Equation("u_t = 3 Δu + (u - 2) - (u - 2)³ - v", "v_t = Δv + 0.1 (u - 2)")
+    cases = [(2 + rough(2, 9, 11), "neumann"), (2 + rough(3, 2, 70, 5), ("dirichlet", "periodic"))]
+    expected = [simulate(law, u, dt=9, boundary=side, compile=False) for u, side in cases]
+    simulate(law, cases[0][0], compile=True, device="cpu")
+    monkeypatch.delattr(_registers, "bind_step")
+    for (u, side), eager in zip(cases, expected, strict=True):
+        result = simulate(law, u, dt=9, boundary=side, device="cpu")
+        np.testing.assert_allclose(result, eager, atol=1e-9)
+
+
+def test_torch_compile_as_on_a_gpu_builds_no_more_for_other_lengths(monkeypatch):
+    monkeypatch.setattr(_compile, "_kernels", {})
+    monkeypatch.setattr(_fused, "STEPS_PER_FULL_CALL", 2)
+    for module in (_compile, _fused):
+        monkeypatch.setattr(module, "is_ahead_of_time", lambda _: False)
     u = rough(9, 11)
-    result = simulate(LAW, u, 5, substeps=1, compile=True)
-    np.testing.assert_allclose(result, step(u, 0.1, cubic(), n_steps=5), atol=1e-14)
+    simulate(LAW, u, 2, substeps=1, compile=True)
+    (name,) = _compile._kernels
+    _compile._kernels[name] = kernel = Mock(wraps=_compile._kernels[name])
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for n_steps in range(1, 13):
+            result = simulate(LAW, u, n_steps, substeps=1, compile=True)
+            np.testing.assert_allclose(result, step(u, 0.1, cubic(), n_steps=n_steps), atol=1e-14)
+    assert kernel.call_count == sum(n // 2 for n in range(1, 13))
 
 
 @pytest.mark.parametrize(("build_seconds", "n_builds"), [(1e9, 0), (0.0, 1)])

@@ -3,12 +3,13 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import cubic, rough, smooth, step
 
 from skrd import equations, simulate
-from skrd.pde import BOUNDARIES
+from skrd.pde import BOUNDARIES, Template, _forecast
 from skrd.pde.engine import _batches
 
 LAW = equations.allen_cahn(0.1, 0.05)
@@ -147,6 +148,83 @@ def test_interleaved_fields_evolve_as_each_would_alone(boundary, grid, monkeypat
     assert stepper.call_args.args[-1] > 1
 
 
+def test_times():
+    u = rough(2, 6, 7)
+    frames = simulate(LAW, u, times=[0, 0.5, 2])
+    np.testing.assert_array_equal(frames[:, 0], u)
+    np.testing.assert_allclose(frames[:, 2], simulate(LAW, u, dt=2), atol=1e-5)
+    spans = np.array([0, 500, 2000], "m8[ms]")
+    for times in (spans, np.datetime64("2020-01-01", "ns") + spans, spans.tolist()):
+        np.testing.assert_array_equal(simulate(LAW, u, times=times), frames)
+    np.testing.assert_array_equal(simulate(LAW, u, dt=spans[1]), simulate(LAW, u, dt=0.5))
+    stepped = step(step(u, 0.1, cubic()), 0.2, cubic(0.1))
+    np.testing.assert_allclose(simulate(LAW, u, times=[1, 3], substeps=1)[:, 1], stepped)
+
+
+def test_euler_steps_of_any_law():
+    u = expected = rough(12)
+    frames = simulate("u_t = -0.1 u_x + t", u, 3, boundary="periodic", substeps=2, save_every=2)
+    for i in range(6):
+        expected = expected + 0.5 * (-0.05 * (np.roll(expected, -1) - np.roll(expected, 1)) + i / 2)
+    assert frames.shape == (3, 12)
+    np.testing.assert_allclose(frames[-1], expected, atol=1e-14)
+
+
+def test_a_fitted_law_keeps_its_digits_about_an_offset_on_the_engine(monkeypatch):
+    monkeypatch.delattr(_forecast, "euler_states")
+    source, u = 1e-3 * rough(8, 9, seed=1), (300 + rough(8, 9)).astype(np.float32)
+    template = Template("u_t = a Δu + b (u - 300) + c (u - 300)³ + s", {"s": source})
+    law = template.bind({"a": 0.1, "b": 0.05, "c": -0.05})
+    expected = step(u.astype(float) - 300, 0.1, lambda u: cubic()(u) + source, n_steps=30)
+    np.testing.assert_allclose(simulate(law, u, 30, substeps=1) - 300, expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("substeps", [10, "auto"])
+@pytest.mark.parametrize(
+    "rate",
+    ["∇·(u ∇u)", "∇·(sqrt(u) ∇u)", "-u log(u)", "u log(2/u)", "sqrt(u)", "u (1 - u^2.5)"],
+)
+def test_zeros_and_noise_below_zero_are_survived(rate, substeps):
+    u = np.r_[np.zeros(5), 0.01 * rough(10), np.ones(5)]
+    result = simulate(f"u_t = {rate}", u, dt=0.3, substeps=substeps)
+    assert -0.02 < result.min() <= result.max() < 1.4
+
+
+@pytest.mark.parametrize("substeps", [1, "auto"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "u_t = -Δu + u",
+        "u_t = u_xx - 0.1 u_yy",
+        "u_t = Δu + Δ²u",
+        "u_t = -u_xx + u_xxx - u u_x",
+        "u_t = Δu + 3 u_xy",
+        "u_t = Δ(u³ - u)",
+        "u_t = -∇·(u ∇u)",
+        "u_t = ∇·((x - 2) ∇u)",
+        "u_t = Δu + 2 Δv; v_t = Δv + 2 Δu",
+    ],
+)
+def test_an_ill_posed_law_is_refused(text, substeps):
+    u = 0.3 + 0.1 * rough(*[2] * text.count(";"), 8, 8)
+    with pytest.raises(ValueError, match="ill-posed"):
+        simulate(text, u, substeps=substeps)
+
+
+@pytest.mark.parametrize("substeps", [3, "auto"])
+def test_torchs_global_modes_change_nothing(substeps):
+    runs = [(LAW, np.float32(rough(8, 9))), ("u_t = Δu - 0.1 Δ²u - u u_x", 0.1 * rough(8, 9))]
+    expected = [simulate(*run, dt=0.1, substeps=substeps) for run in runs]
+    torch.set_deterministic_debug_mode("error")
+    try:
+        with torch.autocast("cpu"), torch.device("meta"):
+            results = [simulate(*run, dt=0.1, substeps=substeps) for run in runs]
+        assert torch.are_deterministic_algorithms_enabled()
+    finally:
+        torch.set_deterministic_debug_mode("default")
+    np.testing.assert_array_equal(results, expected)
+
+
 def test_memory_does_not_grow_with_the_steps():
     peaks = []
     for n_steps in (10, 5000, 10, 5000):
@@ -181,6 +259,24 @@ def test_a_blow_up_names_the_first_step_that_is_not_finite():
         ({"dx": 1e-9, "boundary": "dirichlet"}, "sub-steps"),
         ({"dt": np.nan}, "dt"),
         ({"boundary": "open"}, "boundary"),
+        ({"boundary": {"left": "u = 0"}}, "keys"),
+        ({"boundary": {"x-": "periodic"}}, "both ends"),
+        ({"boundary": "v = 0"}, "species"),
+        ({"boundary": "u = 0; u_n = 1"}, "at most one"),
+        ({"boundary": "u = u + 1"}, "itself"),
+        ({"boundary": "u_n = u_y"}, "derivative"),
+        ({"boundary": "u_n = -h u"}, "Unknown 'h'"),
+        ({"boundary": "u = 0", "space_order": "spectral"}, "space_order=2"),
+        ({"space_order": 4}, "space_order"),
+        ({"mask": np.ones((9, 9))}, "shape"),
+        ({"mask": np.zeros((10, 10))}, "empty"),
+        ({"mask": rough(10, 10)}, "True inside"),
+        ({"times": [1, 0.5]}, "rise"),
+        ({"times": [-1, 0.5]}, "rise"),
+        ({"times": 2}, "each frame"),
+        ({"times": [1], "n_steps": 5}, "takes the place"),
+        ({"rtol": 0}, "rtol"),
+        ({"substeps": "many"}, "substeps"),
         ({"device": "abacus"}, "device"),
         ({"compile": 1}, "compile"),
     ],
