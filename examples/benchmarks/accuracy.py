@@ -219,26 +219,75 @@ def skrd_robin():
     return partial(simulate, FISHER.text, dx=1 / 128, dt=0.8, boundary=f"u_n = -{ABSORPTION} u")
 
 
-def py_pde_robin(name):
-    """Return one of py-pde's solvers. Each compiles once, and not again for another tolerance."""
+def py_pde_robin():
+    """Return py-pde's solvers by name, each taking a number of steps or a tolerance."""
     import pde
 
     grid = pde.CartesianGrid([[0, 1]] * 2, 128)
-    equation = pde.PDE(
-        {"u": "0.002 * laplace(u) + 10 * u * (1 - u)"}, bc={"type": "mixed", "value": ABSORPTION}
-    )
-    if name == "scipy":
-        rate = equation.make_pde_rhs(pde.ScalarField(grid), backend="numba")
+    walls = {"type": "mixed", "value": ABSORPTION}
+    equation = pde.PDE({"u": "0.002 * laplace(u) + 10 * u * (1 - u)"}, bc=walls)
 
-        def flat(t, values):
-            return rate(values.reshape(grid.shape), t).ravel()
+    def stepper(kind, dt, **options):
+        solver = kind(equation, backend="numba", **options)
+        run = solver.make_stepper(pde.ScalarField(grid), dt=dt)  # compiled once, not for each call
 
-        def solve(start, rtol):
-            tolerances = {"rtol": rtol, "atol": 1e-3 * rtol}
-            solution = solve_ivp(flat, (0, 0.8), start.ravel(), t_eval=[0.8], **tolerances)
-            return solution.y.reshape(grid.shape)
+        def solve(start):
+            solver.info["dt"] = dt
+            run(state := pde.ScalarField(grid, start), 0.0, 0.8)
+            return state.data
 
         return solve
-    solver = pde.solvers.RungeKuttaSolver(equation, backend="numba", adaptive=False)
-    steps = solver._make_inner_stepper(pde.ScalarField(grid), 1.0)
-    return steps
+
+    runge_kutta = pde.solvers.RungeKuttaSolver
+    return {
+        "Runge-Kutta, adaptive": (
+            stepper(runge_kutta, 0.01, adaptive=True, tolerance=tolerance)
+            for tolerance in TOLERANCES[4::2]
+        ),
+        "Runge-Kutta, fixed": (
+            stepper(runge_kutta, 0.8 / n, adaptive=False) for n in (80, 90, 100, 120, 160)
+        ),
+        "SciPy's RK45": (
+            stepper(pde.solvers.ScipySolver, None, rtol=tolerance, atol=tolerance / 1e3)
+            for tolerance in TOLERANCES[4::2]
+        ),
+    }
+
+
+def walls():
+    start = colony()
+    reference = robin_reference(start)
+    ours = best_time(loosest(skrd_robin(), start, reference), start)
+    yield "Robin walls, warm", "py-pde, ms", "skrd, ms", "ratio"
+    for name, settings in py_pde_robin().items():
+        solve = next(solve for solve in settings if error(solve(start), reference) < TARGET)
+        theirs = best_over_threads(solve, start)
+        yield name, f"{1e3 * theirs:.1f}", f"{1e3 * ours:.1f}", f"{theirs / ours:.1f}"
+
+
+def first_call(library, job, order, n_steps):
+    """Return the seconds to set up, compile and solve once. Imports are not timed."""
+    if library == "skrd":
+        import skrd  # noqa: F401
+    else:
+        __import__(library)
+    if library == "pde":
+        return timed(lambda: next(py_pde_robin()["Runge-Kutta, adaptive"])(colony()))[0]
+    if job is None:
+        return timed(lambda: skrd_robin()(colony()))[0]
+    make = partial(exponax_solver, job, n_steps, order) if order else partial(skrd_solver, job)
+    start = job.start()
+    return timed(lambda: make()(start))[0]
+
+
+def cold():
+    """First calls in a new process with empty caches; skrd has its defaults."""
+    yield "cold seconds", "peer", "skrd"
+    for name, job in {**MAIN, "Robin walls": None}.items():
+        setting = (None, None)
+        if job:
+            setting = best_exponax(job, job.start(), converged(job, job.start(), False))
+        with tempfile.TemporaryDirectory() as folder:
+            theirs = in_new_process(first_call, "exponax" if job else "pde", job, *setting)
+            ours = in_new_process(first_call, "skrd", job, None, None, SKRD_CACHE=folder)
+        yield name, f"{theirs:.2f}", f"{ours:.3f}"

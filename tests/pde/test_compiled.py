@@ -10,7 +10,7 @@ from reference import cubic, rough, step
 
 from skrd import Equation, _compile, equations, simulate
 from skrd.pde import BOUNDARIES
-from skrd.pde.engine import _batches, _fused, _registers, _stepper
+from skrd.pde.engine import _batches, _fused, _fused_stages, _registers, _stepper
 
 LAW = equations.allen_cahn(0.1, 0.05)
 
@@ -22,7 +22,7 @@ def no_eager_mode(monkeypatch):
 
 @pytest.mark.usefixtures("no_eager_mode")
 def test_one_kernel_serves_all_sizes_boundaries_and_coefficients():
-    simulate(LAW, rough(9, 9), compile=True, device="cpu")
+    simulate(LAW, rough(9, 9), substeps=1, compile=True, device="cpu")
     n_kernels = len(_compile._kernels)
     for boundary in [*BOUNDARIES, ("periodic", "dirichlet")]:
         for shape, n_steps, rate in [
@@ -72,7 +72,7 @@ def test_a_build_with_wrong_values_is_neither_used_nor_kept(substeps, monkeypatc
 def test_a_large_volume_can_be_described_to_the_kernel(monkeypatch):
     monkeypatch.setattr(_fused, "get_kernel", lambda *_: None)
     u = np.ones((130, 130, 130), np.float32)
-    np.testing.assert_array_equal(simulate(LAW, u, ndim=3, compile=True), u)
+    np.testing.assert_array_equal(simulate(LAW, u, ndim=3, substeps=1, compile=True), u)
 
 
 def test_a_threaded_kernel_with_every_kind_of_term(monkeypatch):
@@ -91,6 +91,7 @@ def test_a_threaded_kernel_with_every_kind_of_term(monkeypatch):
 
 def test_one_kernel_serves_error_control_on_all_sizes_and_boundaries(monkeypatch):
     law = Equation("u_t = 3 Δu + (u - 2) - (u - 2)³ - v", "v_t = Δv + 0.1 (u - 2)")
+    monkeypatch.setattr(_fused_stages, "MAX_STAGES_PER_CALL", 3)
     cases = [(2 + rough(2, 9, 11), "neumann"), (2 + rough(3, 2, 70, 5), ("dirichlet", "periodic"))]
     expected = [simulate(law, u, dt=9, boundary=side, compile=False) for u, side in cases]
     simulate(law, cases[0][0], compile=True, device="cpu")
