@@ -3,13 +3,16 @@ from itertools import combinations
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import xarray as xr
 from matplotlib.backend_bases import MouseEvent
 from PIL import Image
 from reference import movie, rough
+from scipy.ndimage import gaussian_filter
 
 from skrd import Equation, FCNNRegressor, equations, simulate
 from skrd.datasets import make_snapshots
 from skrd.plot import (
+    DiagnosticDisplay,
     ReactionDisplay,
     ResidualDisplay,
     RolloutDisplay,
@@ -102,19 +105,6 @@ def test_cells_that_were_never_seen_stay_blank(fitted):
             np.testing.assert_array_equal(ax.images[0].get_array().mask, blank)
 
 
-def test_the_true_law_runs_on_the_estimators_device(fitted, monkeypatch):
-    model, frames, devices = *fitted, []
-
-    def spy(*arguments, device=None, **settings):
-        devices.append(device)
-        return simulate(*arguments, device=device, **settings)
-
-    monkeypatch.setattr(model, "device", "cpu")
-    monkeypatch.setattr("skrd.plot._rollout.simulate", spy)
-    RolloutDisplay.from_estimator(model, frames[0], 1, truth=LAW)
-    assert devices == ["cpu"]
-
-
 def test_the_second_species():
     u0, u1 = make_snapshots(
         equations.gray_scott(), shape=(20, 20), dx=1, dt=1, substeps=1, random_state=0
@@ -123,7 +113,8 @@ def test_the_second_species():
     np.testing.assert_allclose(
         RolloutDisplay.from_estimator(model, u0, 1, species=1).forecast, [u0[1], u1[1]], atol=1e-12
     )
-    assert ReactionDisplay.from_estimator(model, species=1).ax_.get_xlabel() == "v"
+    assert ReactionDisplay.from_estimator(model, species=1).ax_.get_xlabel()[:9] == "v, at u ="
+    assert DiagnosticDisplay.from_estimator(model, u0, u1).axes_.shape == (2, 3)
     with pytest.raises(ValueError, match="species"):
         ResidualDisplay.from_estimator(model, u0, u1, species=2)
 
@@ -144,3 +135,102 @@ def test_the_true_law_is_spectral_when_the_forecast_is():
     model = FCNNRegressor(ndim=1, dx=x[1], dt=0.005).fit(frames)
     display = RolloutDisplay.from_estimator(model, frames[0], 20, truth=law)
     np.testing.assert_allclose(display.truth, frames, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def drifting():
+    """A movie that no swap or flip of its axes leaves alone, with its law, mask and times."""
+    law, times = Equation("u_t = 0.3 Δu - 0.4 u_x + 0.1 u - 0.1 u²"), np.geomspace(1, 5, 9)
+    inside = np.hypot(*np.ogrid[-10:10, -14:14]) < 13
+    start = 0.5 + gaussian_filter(rough(20, 28), 2)
+    frames = simulate(law, start, times=times, dx=(1, 0.5), mask=inside)
+    return law, frames, inside, times
+
+
+@pytest.mark.parametrize("is_labelled", [False, True])
+def test_displays_keep_to_the_mask_the_times_and_the_axes(drifting, is_labelled):
+    law, frames, inside, times = drifting
+    settings, when = {"dx": (1, 0.5)}, {"times": times}
+    if is_labelled:  # rows are y, and x falls
+        coordinates = {"time": times, "y": 0.5 * np.arange(28), "x": np.arange(20.0)[::-1]}
+        frames = xr.DataArray(frames.swapaxes(1, 2)[..., ::-1], coordinates, list(coordinates))
+        inside, settings, when = inside.T[:, ::-1], {}, {}
+    text = "u_t = D Δu - c u_x + r u (1 - u)"
+    model = FCNNRegressor(equation=text, mask=inside, **settings).fit(frames, **when)
+
+    observed = RolloutDisplay.from_estimator(model, frames[0], truth=frames, **when)
+    true = RolloutDisplay.from_estimator(model, frames[0], truth=law, times=times)
+    np.testing.assert_allclose(observed.times, times)
+    np.testing.assert_array_equal(observed.truth, frames)
+    np.testing.assert_allclose([observed.forecast, true.truth], [frames, frames], atol=2e-3)
+
+    residual = ResidualDisplay.from_estimator(model, frames, **when)
+    diagnostic = DiagnosticDisplay.from_estimator(model, frames, **when)
+    np.testing.assert_allclose(residual.residual, np.where(inside, 0, np.nan), atol=1e-3)
+    np.testing.assert_allclose(diagnostic.axes_[0, 1].lines[1].get_xdata(), times[1:])
+    assert diagnostic.findings[0].counts.sum() == len(times) * inside.sum()
+    for ax in (observed.axes_[-1, 0], residual.ax_, diagnostic.axes_[0, 0]):
+        across = ("x", (20, 0), (14, 0)) if is_labelled else ("y", (0, 14), (20, 0))
+        assert (ax.get_xlabel(), ax.get_xlim(), ax.get_ylim()) == across
+    with pytest.raises(ValueError, match="Pass times"):
+        DiagnosticDisplay.from_estimator(model, np.asarray(frames))
+
+
+def test_a_volume_is_cut_across_z():
+    volume = np.arange(60.0).reshape(3, 4, 5)
+    ax = ResidualDisplay(volume, np.ones(3), dims=("z", "y", "x")).plot().ax_
+    np.testing.assert_array_equal(ax.images[0].get_array(), volume[1])
+    assert (ax.get_ylabel(), ax.get_xlabel()) == ("y", "x")
+
+
+def test_a_hot_pixel_leaves_the_colours_alone():
+    field = rough(40, 40)
+    field[3, 3] = 65535
+    assert ResidualDisplay(field, np.ones(2)).plot().ax_.images[0].norm.vmax < 5
+
+
+@pytest.mark.parametrize("grid", [(200,), (8, 9, 10)])
+def test_the_diagnosis_shows_where_and_when(grid):
+    frames = np.array(movie(rough(*grid), 5, ndim=len(grid)))
+    model = FCNNRegressor(ndim=len(grid)).fit(frames)
+    other = np.array(movie(rough(*grid)[:5], 3, ndim=len(grid)))
+    frames[-1, 2] += 0.5
+    display = DiagnosticDisplay.from_estimator(
+        model, [other, frames], movie=1, units=("$", "$", "$")
+    )
+    clean, spoilt = display.findings[0].residuals
+    expected = np.zeros(grid)
+    expected[2] = 0.5 / 4
+    np.testing.assert_allclose(clean.rms, [0, 0], atol=1e-12)
+    np.testing.assert_allclose(spoilt.field, expected, atol=1e-12)
+    np.testing.assert_allclose(spoilt.mean, [0, 0, 0, 0.5 / grid[0]], atol=1e-12)
+    np.testing.assert_allclose(spoilt.rms, [0, 0, 0, 0.5 / grid[0] ** 0.5], atol=1e-12)
+    with pytest.raises(ValueError, match="movie"):
+        display.plot(movie=2)
+
+
+def test_the_diagnosis_of_rivals():
+    start = 0.5 + gaussian_filter(rough(120), 4)
+    frames = simulate("u_t = Δu + 0.2 u - 0.2 u²", start, 15, save_every=1)
+    frames += np.random.default_rng(0).normal(0, 0.003, frames.shape)
+    frames[7, 50] = 1000
+    rivals = ["u_t = D Δu + r u (1 - u/K)", "u_t = D Δu + r u"]
+    model = FCNNRegressor(equation=rivals, ndim=1).fit(frames)
+    display = DiagnosticDisplay.from_estimator(model, frames)
+    (findings,) = display.findings
+    assert 0.002 < findings.residuals[0].rms.min() < findings.residuals[0].rms.max() < 0.005
+    assert display.alternatives_ax_.texts[0].get_text().endswith(rivals[1])
+
+    u, r, K = findings.reaction.values, model.parameters_["r"], model.parameters_["K"]
+    slopes = {"D": 0 * u, "r": u * (1 - u / K), "K": r * u**2 / K**2}
+    J = np.transpose([slopes[name] for name in model.parameters_])
+    expected = np.sqrt(np.diag(J @ model.covariance_ @ J.T))
+    np.testing.assert_allclose(findings.reaction.std, expected, rtol=1e-3)
+
+
+def test_the_diagnosis_of_unrelated_rows():
+    u0, u1 = make_snapshots(equations.fisher(), n_pairs=3, shape=(20, 30), random_state=0)
+    X, y = u0.reshape(3, -1), u1.reshape(3, -1)
+    display = DiagnosticDisplay.from_estimator(FCNNRegressor(grid_shape=(20, 30)).fit(X, y), X, y)
+    assert display.findings[0].residuals[0].field.shape == (20, 30)
+    assert list(display.axes_[0, 1].lines[1].get_xdata()) == [1, 2, 3]

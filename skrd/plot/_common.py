@@ -1,19 +1,14 @@
 """What the displays share: units on labels, colour scales, and a field drawn on its grid."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
-from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
-
-from .._torch import as_array
-from .._validation import check_integer
-from ..fcnn import FCNNRegressor
-from ..pde import as_fields
 
 MAX_ELONGATION = 4  # a longer field is stretched across, so that it can still be seen
+FEW = 0.002  # of the values, at each end
 
 
 class Units(NamedTuple):
@@ -22,58 +17,78 @@ class Units(NamedTuple):
     value: str = ""
 
 
+def as_text(text: str) -> str:
+    return text.replace("$", r"\$")  # a dollar sign would start mathematics
+
+
 def label(name: str, unit: str, separator: str = " ") -> str:
-    # A dollar sign would start mathematics.
-    return (f"{name}{separator}({unit})" if unit else name).replace("$", r"\$")
+    return as_text(f"{name}{separator}({unit})" if unit else name)
 
 
 def value_colors(values: np.ndarray) -> dict[str, Any]:
-    return {"cmap": "viridis", "norm": Normalize(np.nanmin(values), np.nanmax(values))}
+    return {"cmap": "viridis", "norm": Normalize(*_limits(values))}
 
 
 def signed_colors(values: np.ndarray, center: float = 0.0) -> dict[str, Any]:
-    radius = float(np.nanmax(np.abs(values - center))) or 1.0
+    radius = float(np.abs(_limits(values) - center).max()) or 1.0
     return {"cmap": "coolwarm", "norm": Normalize(center - radius, center + radius)}
 
 
-def read_fields(estimator: FCNNRegressor, X: ArrayLike, name: str, species: int) -> np.ndarray:
-    """Return fields as ``(n, n_species, *grid)``, having checked that `species` is one of them."""
-    check_is_fitted(estimator)
-    n_species, ndim = estimator.diffusion_.shape
-    check_integer(species, "species", 0, n_species - 1)
-    return as_fields(as_array(X, name), n_species, ndim, name)[0]
+def _limits(values: np.ndarray) -> np.ndarray:
+    """Return the range of the values, less any few that lie as far outside it as hot pixels do."""
+    low, high = np.nanquantile(values, [FEW, 1 - FEW], method="nearest")
+    reach = 3 * (high - low) or np.inf
+    near = values[(low - reach <= values) & (values <= high + reach)]
+    return np.array([near.min(), near.max()])
 
 
-def plane(field: np.ndarray) -> np.ndarray:
-    """Return the field, or the middle slice along z of a 3-D one."""
-    return field[..., field.shape[-1] // 2] if field.ndim == 3 else field
+def plane_axes(ndim: int, dims: Sequence[str]) -> list[int]:
+    """Return the axes that are drawn. Of three, z is left out, or else the last."""
+    names = [name.lower() for name in dims[:ndim]]
+    across = names.index("z") if ndim == 3 and "z" in names else 2
+    return [axis for axis in range(ndim) if axis != across]
 
 
-def panel_shape(grid: tuple[int, ...], dx: np.ndarray) -> float:
+def plane(field: np.ndarray, dims: Sequence[str]) -> np.ndarray:
+    """Return the field, or the middle slice of a 3-D one."""
+    drawn = plane_axes(field.ndim, dims)
+    return field[*(slice(None) if i in drawn else n // 2 for i, n in enumerate(field.shape))]
+
+
+def span_of(n_cells: int, step: float) -> tuple[float, float]:
+    """Return where an axis starts and ends; with a negative step it falls to 0."""
+    return (0, n_cells * step) if step > 0 else (-n_cells * step, 0)
+
+
+def panel_shape(grid: tuple[int, ...], dx: np.ndarray, dims: Sequence[str]) -> float:
     """Return the height of a field's panel over its width."""
     if len(grid) == 1:
         return 0.75
-    return float(np.clip(grid[0] * dx[0] / (grid[1] * dx[1]), 1 / MAX_ELONGATION, MAX_ELONGATION))
+    height, width = np.abs(grid * dx)[plane_axes(len(grid), dims)]
+    return float(np.clip(height / width, 1 / MAX_ELONGATION, MAX_ELONGATION))
 
 
 def draw_field(
-    ax: Axes, field: np.ndarray, dx: np.ndarray, colors: dict[str, Any], units: Units
+    ax: Axes,
+    field: np.ndarray,
+    dx: np.ndarray,
+    colors: dict[str, Any],
+    units: Units,
+    dims: Sequence[str],
 ) -> Any:
     """Draw a line, or an image the way up that a viewer shows it, and return the artist."""
-    ax.set_box_aspect(panel_shape(field.shape, dx))
+    ax.set_box_aspect(panel_shape(field.shape, dx, dims))
+    drawn = plane_axes(field.ndim, dims)
+    spans = [span_of(field.shape[axis], dx[axis]) for axis in drawn]
+    ax.set_xlabel(label(dims[drawn[-1]], units.length))
     if field.ndim == 1:
         low, high = colors["norm"].vmin, colors["norm"].vmax
         pad = 0.05 * (high - low) or 1.0
-        ax.set(
-            xlabel=label("x", units.length),
-            xlim=(0, len(field) * dx[0]),
-            ylim=(low - pad, high + pad),
-        )
-        return ax.plot((np.arange(len(field)) + 0.5) * dx[0], field)[0]
-    # A law calls the first axis x, and that is the one that runs down an image.
-    ax.set(xlabel=label("y", units.length), ylabel=label("x", units.length))
-    extent = (0, field.shape[1] * dx[1], field.shape[0] * dx[0], 0)
-    return ax.imshow(plane(field), origin="upper", extent=extent, aspect="auto", **colors)
+        ax.set(xlim=sorted(spans[0]), ylim=(low - pad, high + pad))
+        return ax.plot(spans[0][0] + (np.arange(len(field)) + 0.5) * dx[0], field)[0]
+    ax.set_ylabel(label(dims[drawn[0]], units.length))
+    extent = (*spans[1], spans[0][1], spans[0][0])
+    return ax.imshow(plane(field, dims), origin="upper", extent=extent, aspect="auto", **colors)
 
 
 def label_values(axes: Any, artist: Any, is_line: bool, text: str) -> None:

@@ -1,25 +1,33 @@
 """The learned reaction, and what the law leaves unexplained."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
+from scipy.optimize import approx_fprime
 
-from .._validation import check_integer
 from ..fcnn import FCNNRegressor
 from ..pde import Equation
-from ._common import Units, draw_field, label, label_values, read_fields, signed_colors
+from ._common import Units, draw_field, label, label_values, signed_colors
+from ._data import check_species, check_timed, field_reader, residuals_of, shown_axes
+
+STEP = 1e-6  # relative, of the difference for a slope in a parameter
 
 
 class ReactionDisplay:
-    """The learned reaction f(u) over the fitted range, against the true one.
+    """The learned reaction f(u) over the fitted range, with its 95% band, against the true one.
 
     Attributes
     ----------
     values, learned, true : ndarray
         The curves; `true` may be `None`.
+    std : ndarray or None
+        The standard error of `learned`, if the fit gives one.
+    held : str
+        The values at which any other species are held.
     figure_, ax_
         The matplotlib objects, after `plot`.
     """
@@ -31,9 +39,11 @@ class ReactionDisplay:
         true: np.ndarray | None = None,
         name: str = "u",
         units: tuple[str, str, str] = ("", "", ""),
+        std: np.ndarray | None = None,
+        held: str = "",
     ) -> None:
-        self.values, self.learned, self.true = values, learned, true
-        self.name, self.units = name, Units(*units)
+        self.values, self.learned, self.true, self.std = values, learned, true, std
+        self.name, self.units, self.held = name, Units(*units), held
 
     @classmethod
     def from_estimator(
@@ -49,26 +59,49 @@ class ReactionDisplay:
 
         `units` are those of length, time and value.
         """
-        law = estimator.equation_
-        check_integer(species, "species", 0, law.n_species - 1)
-        low, high = estimator.data_range_[species]
+        return cls._of(estimator, species, truth, units).plot(ax)
+
+    @classmethod
+    def _of(
+        cls,
+        estimator: FCNNRegressor,
+        species: int,
+        truth: Equation | None = None,
+        units: tuple[str, str, str] = ("", "", ""),
+    ) -> Self:
+        """Return the display undrawn. Its variance is ``diag(J Σ Jᵀ)`` with ``J = ∂f/∂θ``."""
+        name, forecaster = check_species(estimator, species), estimator._forecaster()
         state = np.tile(estimator.data_range_.mean(axis=1, keepdims=True), 200)
+        others = zip(forecaster.law.species, state[:, 0], strict=True)
+        held = ", ".join(f"{other} = {value:.3g}" for other, value in others if other != name)
+        low, high = estimator.data_range_[species]
         state[species] = np.linspace(low, high, 200)
-        learned = law.reaction(*state).reshape(state.shape)[species]
-        true = None if truth is None else truth.reaction(*state).reshape(state.shape)[species]
-        return cls(state[species], learned, true, law.species[species], units).plot(ax)
+
+        def curve(law: Equation) -> np.ndarray:
+            return law.reaction(*state).reshape(state.shape)[species]
+
+        values, covariance, std = forecaster.estimate.values, forecaster.estimate.covariance, None
+        if len(values) and np.isfinite(covariance).all():
+            steps = STEP * np.where(values, np.abs(values), STEP)
+            slopes = approx_fprime(values, lambda moved: curve(forecaster.at(moved).law), steps)
+            std = np.sqrt(np.sum(slopes @ covariance * slopes, axis=1).clip(min=0))
+        true = None if truth is None else curve(truth)
+        return cls(state[species], curve(forecaster.law), true, name, units, std, held)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on `ax`, or on a new figure."""
         self.ax_ = ax = ax or plt.subplots(figsize=(4.8, 3.6), layout="constrained")[1]
         self.figure_ = ax.figure
         ax.axhline(0, color="0.8", linewidth=0.8)
+        if self.std is not None and self.std.any():
+            low, high = self.learned + np.outer([-1.96, 1.96], self.std)
+            ax.fill_between(self.values, low, high, color="C1", alpha=0.3, lw=0, label="95% band")
         if self.true is not None:
             ax.plot(self.values, self.true, linewidth=3, label="true")
         ax.plot(self.values, self.learned, "--", color="C1", linewidth=2, label="learned")
         rate = f"{self.units.value or 1} / {self.units.time}" if self.units.time else ""
         ax.set(
-            xlabel=label(self.name, self.units.value),
+            xlabel=label(self.name, self.units.value) + f", at {self.held}" * bool(self.held),
             ylabel=label(f"reaction f({self.name})", rate),
         )
         ax.legend()
@@ -92,41 +125,41 @@ class ResidualDisplay:
         dx: np.ndarray,
         name: str = "u",
         units: tuple[str, str, str] = ("", "", ""),
+        dims: Sequence[str] = "xyz",
     ) -> None:
         self.residual, self.dx, self.name, self.units = residual, dx, name, Units(*units)
+        self.dims = dims
 
     @classmethod
     def from_estimator(
         cls,
         estimator: FCNNRegressor,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         *,
+        times: ArrayLike | None = None,
         species: int = 0,
         units: tuple[str, str, str] = ("", "", ""),
         ax: Axes | None = None,
     ) -> Self:
-        """Plot the residual of one pair of fields, or its mean over a stack of pairs.
+        """Plot the residual of one pair of fields, or its mean over pairs or over one movie.
 
-        `units` are those of length, time and value.
+        `X`, `y` and `times` are as for `fit`. `units` are those of length, time and value.
         """
-        before, after = (
-            read_fields(estimator, X, "X", species),
-            read_fields(estimator, y, "y", species),
-        )
-        if before.shape != after.shape:
-            raise ValueError(
-                f"X and y must have the same layout; got {np.shape(X)} and {np.shape(y)}."
-            )
-        forecast = estimator.rollout(X).reshape(len(before), 2, *before.shape[1:])[:, 1]
-        residual = np.ma.masked_invalid((after - forecast)[:, species]).mean(axis=0).filled(np.nan)
-        return cls(residual, estimator.dx_, estimator.equation_.species[species], units).plot(ax)
+        name = check_species(estimator, species)
+        snapshots = field_reader(estimator, X).read(X, y, times)
+        check_timed(estimator, snapshots)
+        if len(hops := list(snapshots.hops())) > 1:
+            raise ValueError(f"Expected one movie; got {len(hops)}. Pass one of them.")
+        dx, dims = shown_axes(estimator)
+        return cls(residuals_of(estimator, hops[0])[species].field, dx, name, units, dims).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on `ax`, or on a new figure."""
         self.ax_ = ax = ax or plt.subplots(figsize=(5.4, 3.8), layout="constrained")[1]
         self.figure_ = ax.figure
-        artist = draw_field(ax, self.residual, self.dx, signed_colors(self.residual), self.units)
+        colors = signed_colors(self.residual)
+        artist = draw_field(ax, self.residual, self.dx, colors, self.units, self.dims)
         text = label(f"observed - forecast {self.name}", self.units.value)
         label_values([ax], artist, self.residual.ndim == 1, text)
         return self

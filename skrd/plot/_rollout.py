@@ -1,5 +1,7 @@
 """A forecast beside a true law or a measured movie, and their difference."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import matplotlib.pyplot as plt
@@ -9,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from .._validation import check_integer
 from ..fcnn import FCNNRegressor
-from ..pde import Equation, simulate
+from ..fcnn._forecast import Forecaster
+from ..fcnn.data._times import movie_times
+from ..pde import Equation
 from ._common import (
     Units,
     draw_field,
@@ -17,10 +21,10 @@ from ._common import (
     label_values,
     panel_shape,
     plane,
-    read_fields,
     signed_colors,
     value_colors,
 )
+from ._data import as_shown, check_species, check_timed, field_reader, read_fields, shown_axes
 
 PANEL = 1.9  # inches along the side of a square panel, which a colour bar's label also needs
 
@@ -49,18 +53,20 @@ class RolloutDisplay:
         name: str = "u",
         units: tuple[str, str, str] = ("", "", ""),
         is_observed: bool = True,
+        dims: Sequence[str] = "xyz",
     ) -> None:
         self.forecast, self.truth, self.times = forecast, truth, times
         self.dx, self.name, self.units = dx, name, Units(*units)
-        self.is_observed = is_observed
+        self.is_observed, self.dims = is_observed, dims
 
     @classmethod
     def from_estimator(
         cls,
         estimator: FCNNRegressor,
         X: ArrayLike,
-        n_steps: int,
+        n_steps: int | None = None,
         *,
+        times: ArrayLike | None = None,
         truth: Equation | ArrayLike | None = None,
         save_every: int | None = None,
         species: int = 0,
@@ -74,11 +80,13 @@ class RolloutDisplay:
             A fitted regressor.
         X : array-like of shape ([n_species,] *grid)
             The initial condition.
-        n_steps : int
+        n_steps : int, optional
             Intervals to forecast.
+        times : array-like, optional
+            In place of `n_steps`, the time of each frame, of which `X` is the first. An observed
+            movie needs neither if it is evenly spaced, or is xarray with a time coordinate.
         truth : Equation or array-like, optional
-            The true law, run on the estimator's scheme, or an observed movie of
-            ``n_steps + 1`` frames.
+            The true law, run on the estimator's scheme, or an observed movie that starts at `X`.
         save_every : int, optional
             Steps between the frames that are kept. By default about 40 frames are.
         species : int, default=0
@@ -86,38 +94,43 @@ class RolloutDisplay:
         units : tuple of str
             The units of length, time and value, for the labels.
         """
-        fields = read_fields(estimator, X, "X", species)
+        name, fields = check_species(estimator, species), read_fields(estimator, X, "X")
         if len(fields) > 1:
             raise ValueError(f"Expected one initial condition; got {len(fields)}. Pass X[0].")
+        is_observed = not isinstance(truth, Equation | None)
+        instants, observed = _schedule(estimator, n_steps, times, truth if is_observed else None)
+        if observed is not None and observed.shape[1:] != fields.shape[1:]:
+            shapes = observed.shape[2:], fields.shape[2:]
+            raise ValueError(f"Expected truth on the grid of X; got the grids {shapes}.")
+        last = len(instants) - 1
         every = (
-            max(check_integer(n_steps, "n_steps") // 40, 1) if save_every is None else save_every
+            max(last // 40, 1) if save_every is None else check_integer(save_every, "save_every")
         )
-        shape = (-1, *fields.shape[1:])
-        movie = estimator.rollout(X, n_steps, every).reshape(shape)
-        forecast = movie[:, species]
-        steps = np.array([*range(0, n_steps, every), n_steps])
-        frames, unseen = None, np.isnan(fields[0, species])
-        if isinstance(truth, Equation):
-            frames = _solve_like(estimator, truth, movie[0], n_steps, every).reshape(shape)[
-                :, species
-            ]
-        elif truth is not None:
-            observed = read_fields(estimator, truth, "truth", species)
-            if observed.shape != (expected := (n_steps + 1, *fields.shape[1:])):
-                raise ValueError(
-                    f"Expected truth with {expected[0]} frames like X; got {np.shape(truth)}."
-                )
-            frames = observed[steps, species]
+        steps = [*range(0, last, every), last]
+        start, forecaster = estimator._start_from(fields)
+
+        def run(forecaster: Forecaster) -> np.ndarray:
+            later = instants[steps] - instants[0]
+            return forecaster.run_to(start, later, instants[0])[0, :, species]
+
+        forecast, frames, unseen = run(forecaster), None, np.isnan(fields[0, species])
+        if observed is not None:
+            frames = observed.take(steps).read()[:, species]
             unseen &= np.isnan(frames).all(axis=0)
-        outside = unseen | np.isnan(forecast[0])
+        elif isinstance(truth, Equation):
+            if truth.n_species != fields.shape[1]:
+                raise ValueError(f"Expected a true law of {fields.shape[1]} species; got {truth}.")
+            frames = run(_OtherLaw(forecaster.estimate, forecaster.options, truth))
+        outside, (dx, dims) = unseen | np.isnan(forecast[0]), shown_axes(estimator)
         return cls(
-            np.where(outside, np.nan, forecast),
-            None if frames is None else np.where(outside, np.nan, frames),
-            steps * estimator.dt_,
-            estimator.dx_,
-            estimator.equation_.species[species],
+            as_shown(estimator, np.where(outside, np.nan, forecast)),
+            None if frames is None else as_shown(estimator, np.where(outside, np.nan, frames)),
+            instants[steps],
+            dx,
+            name,
             units,
-            is_observed=not isinstance(truth, Equation),
+            is_observed,
+            dims,
         ).plot()
 
     def plot(self, n_columns: int = 5) -> Self:
@@ -137,7 +150,7 @@ class RolloutDisplay:
         )
         for axes, (title, frames, colors) in zip(self.axes_, rows, strict=True):
             for ax, frame in zip(axes, frames, strict=True):
-                artist = draw_field(ax, frame, self.dx, colors, self.units)
+                artist = draw_field(ax, frame, self.dx, colors, self.units, self.dims)
                 ax.label_outer()
             label_values(axes, artist, is_line, title)
         for ax, index in zip(self.axes_[0], chosen, strict=True):
@@ -152,7 +165,7 @@ class RolloutDisplay:
         figure, axes = plt.subplots(1, len(rows), figsize=size, squeeze=False, layout="constrained")
         artists = []
         for ax, (title, frames, colors) in zip(axes[0], rows, strict=True):
-            artists.append(draw_field(ax, frames[0], self.dx, colors, self.units))
+            artists.append(draw_field(ax, frames[0], self.dx, colors, self.units, self.dims))
             label_values([ax], artists[-1], is_line, title)
 
         def show(index: int) -> list[Any]:
@@ -161,7 +174,7 @@ class RolloutDisplay:
                 if is_line:
                     artist.set_ydata(frames[index])
                 else:
-                    artist.set_data(plane(frames[index]))
+                    artist.set_data(plane(frames[index], self.dims))
             return artists
 
         return FuncAnimation(figure, show, len(self.times), interval=interval)
@@ -184,29 +197,42 @@ class RolloutDisplay:
         ]
 
     def _panel_size(self) -> tuple[float, float]:
-        stretch = panel_shape(self.forecast.shape[1:], self.dx) ** 0.5
+        stretch = panel_shape(self.forecast.shape[1:], self.dx, self.dims) ** 0.5
         return PANEL / stretch, PANEL * max(stretch, 1)
 
     def _time_label(self, index: int) -> str:
         return label(f"t = {self.times[index]:.3g} {self.units.time}".strip(), "")
 
 
-def _solve_like(
-    estimator: FCNNRegressor, law: Equation, start: np.ndarray, n_steps: int, save_every: int
-) -> np.ndarray:
-    """Run another law as the estimator runs its own, from the first frame of its forecast."""
-    outside = np.isnan(start[0])  # a forecast fills the gaps in X, and is NaN outside the mask
-    return simulate(
-        law,
-        start[0] if len(start) == 1 else start,
-        n_steps,
-        dx=estimator.dx_.tolist(),
-        dt=estimator.dt_,
-        boundary=estimator.boundary_,
-        mask=~outside if outside.any() else None,
-        substeps=estimator.substeps_,
-        space_order=estimator.space_order_,
-        save_every=save_every,
-        device=estimator.device,
-        compile=estimator.compile,
-    )
+@dataclass(frozen=True)
+class _OtherLaw(Forecaster):
+    """Runs another law on an estimate's grid, with its scheme."""
+
+    other: Equation
+
+    @property
+    def law(self) -> Equation:  # type: ignore[override]
+        return self.other
+
+
+def _schedule(
+    estimator: FCNNRegressor, n_steps: int | None, times: Any, movie: Any
+) -> tuple[np.ndarray, Any]:
+    """Return the time of each frame, and the frames of any observed movie, not yet read."""
+    if n_steps is not None and times is not None:
+        raise ValueError("times takes the place of n_steps. Leave one of them out.")
+    if movie is None and n_steps is not None:
+        return estimator.dt_ * np.arange(check_integer(n_steps, "n_steps") + 1), None
+    if movie is None and times is None:
+        raise ValueError("Say how far to forecast, with n_steps, times or an observed movie.")
+    if movie is None:
+        return movie_times(times, (np.size(times),)), None
+    snapshots = field_reader(estimator).read(movie, None, times)
+    if len(snapshots.series) > 1:
+        raise ValueError(f"Expected one movie as truth; got {len(snapshots.series)}.")
+    series = snapshots.series[0]
+    if n_steps is None:
+        check_timed(estimator, snapshots)
+    elif len(series) != check_integer(n_steps, "n_steps") + 1:
+        raise ValueError(f"Expected truth with {n_steps + 1} frames; got {len(series)}.")
+    return series.times, series.frames
