@@ -1,7 +1,10 @@
 """The command line that all examples share."""
 
 import argparse
+import os
 from pathlib import Path
+
+import numpy as np
 
 
 def options(description, **extra):
@@ -15,6 +18,13 @@ def options(description, **extra):
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     return arguments
+
+
+def load(name):
+    """Return a movie from the folder SKRD_DATA, and its dx and dt."""
+    data = np.load(Path(os.environ["SKRD_DATA"], f"{name}.npz"))
+    # Only the tissue has NaN, which there means that a place has no cells.
+    return np.nan_to_num(data["u"]), {"dx": data["dx"], "dt": data["dt"]}
 
 
 def mnist(small, digits=None):

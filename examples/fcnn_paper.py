@@ -8,6 +8,7 @@ from skrd.datasets import INITIAL_CONDITIONS, make_initial_condition, make_snaps
 from skrd.metrics import relative_l2_error
 
 UNITS = {"dx": 0.01, "dt": 0.1 / 101**2}
+EULER = {**UNITS, "substeps": 1}  # the paper takes its own explicit steps for the truth
 # Table 2 (random), then Table 3 (the five shapes).
 PUBLISHED = {
     "heat": (8.4e-5, 3.4e-5, 4.4e-5, 1.1e-5, 1.1e-4, 4.9e-5),
@@ -36,7 +37,7 @@ for name, published in list(PUBLISHED.items())[: 2 if small else None]:
     u0, u1 = make_snapshots(law, 2, random_state=0)
     model = FCNNRegressor(**UNITS).fit(u0[0], u1[0])
     shapes = [make_initial_condition(kind, random_state=0)[None] for kind in INITIAL_CONDITIONS[1:]]
-    cases = [(starts, simulate(law, starts, 1000, **UNITS)) for starts in [random_fields, *shapes]]
+    cases = [(starts, simulate(law, starts, 1000, **EULER)) for starts in [random_fields, *shapes]]
     cells = [
         f"{mean_error(model, *case):.0e} ({paper:.1e})"
         for case, paper in zip(cases, published, strict=True)
@@ -47,7 +48,7 @@ for name, published in list(PUBLISHED.items())[: 2 if small else None]:
 
 print("\nAllen-Cahn with noise on u1, median over the draws")
 law = equations.allen_cahn()
-truths = simulate(law, random_fields, 1000, **UNITS)
+truths = simulate(law, random_fields, 1000, **EULER)
 for noise, paper in TABLE_4.items():
     pairs = [
         make_snapshots(law, noise=noise, random_state=seed) for seed in range(2 if small else 10)

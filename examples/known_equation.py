@@ -15,8 +15,9 @@ options(__doc__)
 law = Equation("u_t = 0.1 Δu + 40 sin(pi u)")
 units = {"dx": 0.01, "dt": 1e-5}
 probe = np.random.default_rng(0).uniform(-1, 1, (100, 100))  # covers the values to be forecast
-model = FCNNRegressor(**units).fit(probe, simulate(law, probe, **units))
+model = FCNNRegressor(**units).fit(probe, simulate(law, probe, substeps=1, **units))
 
 torus = make_initial_condition("torus")
-error = relative_l2_error(simulate(law, torus, 1000, **units), model.predict(torus, 1000))
+truth = simulate(law, torus, 1000, substeps=1, **units)
+error = relative_l2_error(truth, model.predict(torus, 1000))
 print(f"A polynomial of degree {model.degree_} forecasts the torus with an error of {error:.0e}")

@@ -13,8 +13,8 @@ arguments = options(__doc__)
 for name in PEER_CASES[: 1 if arguments.small else None]:
     frames, truth, grid = peer_movie(name, n_frames=11, seed=0, small=arguments.small)
     began = time.perf_counter()
-    model = FCNNRegressor(**grid).fit(frames[:-1], frames[1:])
-    print(f"{name} ({time.perf_counter() - began:.1f} s, {model.substeps_} sub-steps)")
+    model = FCNNRegressor(**grid).fit(frames)
+    print(f"{name} ({time.perf_counter() - began:.1f} s, substeps={model.substeps_})")
     print(f"{model.equation_:.4g}")
     new = peer_movie(name, n_frames=31, seed=1, small=arguments.small)[0]
     error = relative_l2_error(new[-1], model.predict(new[0], 30))
@@ -22,7 +22,7 @@ for name in PEER_CASES[: 1 if arguments.small else None]:
         f"worst coefficient {worst_error(model.equation_, truth):.1e}, forecast error {error:.1e}\n"
     )
     if name == "Gray-Scott":
-        display = RolloutDisplay.from_estimator(model, new[0], 30, truth=new, species=1)
+        display = RolloutDisplay.from_estimator(model, new[0], truth=new, species=1)
         display.figure_.savefig(arguments.out / "gray_scott.png")
         if not arguments.small:
             display.animate().save(arguments.out / "gray_scott.gif", writer="pillow")

@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+from simulated_files import WRITERS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,13 +34,23 @@ EXAMPLES = {
     "two_species": law("u_t = 0.16 Δu + 0.035 - 0.035 u - u v²\nv_t = 0.08 Δv - 0.095 v + u v²"),
     "outside_data": r"allen_cahn_1d \([^\n]*periodic\): u_t = (0.00010?\d*|9.9\d*e-05) Δu"
     rf" \+ {NEAR_5} u - {NEAR_5} u³$",
+    "real_experiments": r"^D +0\.(08[4-9]|09|10[01]).*^K +0\.001[5-9].*^r +0\.0[45]",
+    "simulated_files": r"frap_times.txt\nWrote wound.nc\nWrote spinodal.nc$",
     "mnist_pair": r"4 v 9: [89]\d",
     "psbc_paper": r"0 v 1.*vote of the published weights 9\d",
     "psbc_study": r"'n_partitions': 49",
     "psbc_tables": r"weights \| max_shift",
     "ten_classes": r"seed 0: [789]\d",
 }
-NEED_DATA = {"outside_data", "mnist_pair", "psbc_paper", "psbc_study", "psbc_tables", "ten_classes"}
+NEED_DATA = {
+    "outside_data",
+    "real_experiments",
+    "mnist_pair",
+    "psbc_paper",
+    "psbc_study",
+    "psbc_tables",
+    "ten_classes",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +61,9 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page, blocks in CODE.items() if blocks])
-def test_code_blocks_run_and_print_what_they_say(page, capsys):
+def test_code_blocks_run_and_print_what_they_say(page, capsys, tmp_path):
+    if write := WRITERS.get(Path(page).stem):  # a case study reads files
+        write(tmp_path, np.random.default_rng(0))
     namespace = {}
     for block in CODE[page]:
         exec(block, namespace)
