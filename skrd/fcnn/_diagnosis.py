@@ -11,7 +11,7 @@ from .solvers._causes import likely_cause
 from .solvers._conclusion import Result
 from .solvers._selection import COARSE, Selection
 from .solvers._shooting import MAX_EVALUATIONS
-from .stats._score import NEGLIGIBLE, TIE
+from .stats._score import NEGLIGIBLE, PRICE
 
 POOR_SHARE = (
     0.3  # of the squared change; a law that leaves more is of no use, even if that is noise
@@ -43,7 +43,7 @@ def poor_fit(unexplained: float, cause: str) -> Complaint:
 def step_complaints(
     selection: Selection, undetermined: list[str], unexplained: float
 ) -> list[Complaint]:
-    complaints = _ties(selection) if unexplained > NEGLIGIBLE**4 else []
+    complaints = [] if _imitates(selection.model) else _ties(selection)
     if undetermined:
         message = (
             f"The snapshots leave part of the law undetermined: {'; '.join(undetermined)}. That "
@@ -97,7 +97,7 @@ _NOT_POLYNOMIAL = (
 def _ties(selection: Selection) -> list[Complaint]:
     # A rival that only adds terms says no more than that those are too weak to show.
     own = {*selection.model.family.names, selection.model.has_source} - {False}
-    rivals = [rival for rival, gap in selection.rivals if gap < TIE]
+    rivals = [rival for rival, gap in selection.rivals if gap < PRICE]
     if not (
         ties := [describe(r) for r in rivals if not own < {*r.family.names, r.has_source} - {False}]
     ):

@@ -24,7 +24,7 @@ def fit_law(snapshots: Snapshots, settings: Settings) -> Estimate:
         return _step_estimate(*found, snapshots, settings)
     snapshots, omissions = screen(snapshots)
     result = _stages.fit_movie(snapshots, settings)
-    selection, model = result.fit.selection, result.fit.model
+    selection, model = result.fit.selection, result.fit.problem.for_forecasts(result.fit.model)
     estimate = _estimate(model, result.covariance, snapshots.span)
     if result.source is not None:
         estimate = _with_source(estimate, result.source)

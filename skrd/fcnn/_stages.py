@@ -21,20 +21,37 @@ from .solvers._weak_form import WeakForm
 from .stats._noise import DIFFERENCE_ORDER
 
 ROUGH = 0.05  # of the squared change; if the best law leaves more, it is only an approximation
+SCRAP = 3  # frames, such as a bad one leaves at the end of a movie
 TRANSIENT = 2  # frames in which the fastest modes of a rough start die away
 MAX_ROUGH_CELLS = 2**16  # in a frame that is still forecast over the whole movie, many times
 
 
 def fit_movie(snapshots: Snapshots, settings: Settings) -> Result:
     chooser: Chooser = (Rivals if settings.equations else TermSearch)(snapshots, settings)
-    problem = Problem.of(snapshots.series, snapshots, settings, WeakForm)
+    problem = Problem.of(_without_scraps(snapshots.series), snapshots, settings, WeakForm)
     fit = _choose(problem, chooser)
     if not fit.selection.fits and chooser.widen(fit.model):
         fit = _choose(problem, chooser)
     fit = fit.with_edges()
     if _is_rough(fit):
         fit = _aim_at_forecasts(fit, chooser)
-    return conclude(fit, problem)
+    result = conclude(fit, problem)
+    if (
+        result.misfit > fit.selection.tolerance
+        and fit.selection.fits
+        and fit.problem.kind is WeakForm
+    ):
+        # Windows that reach the edges have shown a condition to be wrong that nothing else could.
+        result = conclude(fit := replace(fit, edges=fit.edges._replace(is_trusted=False)), problem)
+    while (shorter := result.without_needless_term()) is not None:
+        result = conclude(shorter, problem)
+    return result
+
+
+def _without_scraps(movies: list[Series]) -> list[Series]:
+    """Leave out runs too short for a good quadrature, if others hold most of the frames."""
+    long = [series for series in movies if len(series) > SCRAP]
+    return long if 2 * sum(map(len, long)) > sum(map(len, movies)) else movies
 
 
 def _choose(problem: Problem, chooser: Chooser) -> Fit:
@@ -43,13 +60,17 @@ def _choose(problem: Problem, chooser: Chooser) -> Fit:
         second = settle(later, chooser, fit.model)
         fit = fit if second.selection.is_biased else second
     is_counted = fit.model.scheme.substeps != "auto" or problem.settings.substeps
-    is_short = max(map(len, problem.series)) == 2  # which shows no error of the quadrature
+    is_short = min(map(len, problem.series)) == 2  # which shows no error of the quadrature
     if not (is_counted or is_short or fit.selection.is_coarse or chooser.needs_edges):
         return fit
     problem = problem.through_solver(problem.series)
     # A count of steps is read off small errors, which large ones swamp.
-    model = fit.model.solved_with(substeps="auto") if is_short or fit.selection.is_coarse else fit.model
-    return settle(problem, chooser, chooser.first_forecast(problem, model))
+    is_unsure = is_short or fit.selection.is_coarse
+    model = fit.model.solved_with(substeps="auto") if is_unsure else fit.model
+    model = chooser.first_forecast(problem, model)
+    # The terms found so far are nearly always right, and trying all the others is slow.
+    fit = settle(problem, chooser.keeping(model), model)
+    return fit if fit.selection.fits and not is_short else settle(fit.problem, chooser, fit.model)
 
 
 def _without_transient(problem: Problem) -> Problem | None:

@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,6 +37,21 @@ class Block:
     def intervals(self) -> np.ndarray:
         return np.diff(self.times[0])
 
+    def shortened(self, n_values: int, n_frames: int) -> "Block":
+        """Return its first, middle and last `n_frames`, if it holds far more than `n_values`."""
+        is_even = np.allclose(self.intervals, self.intervals[0])
+        length = max(n_values // (3 * self.frames[:, 0].numel()), n_frames)
+        if not is_even or 3 * length >= self.times.shape[1]:
+            return self
+        starts = np.linspace(0, self.times.shape[1] - length, 3).astype(int)
+
+        def runs(values: Any, n: int = length) -> Any:
+            return np.concatenate([values[:, start : start + n] for start in starts])
+
+        weight = None if self.weight is None else torch.from_numpy(runs(self.weight, length - 1))
+        frames, gain = (torch.from_numpy(runs(values)) for values in (self.frames, self.gain))
+        return replace(self, frames=frames, times=runs(self.times), gain=gain, weight=weight)
+
     def observed(self) -> np.ndarray:
         """Return the frames with NaN where nothing was seen."""
         return np.where(self.gain > 0, self.frames, np.nan)
@@ -52,6 +68,11 @@ class Piece:
     def n_values(self) -> int:
         n_cells = math.prod(cut.stop - cut.start for cut in self.cells)
         return len(self.runs) * len(self.runs[0]) * self.runs[0].n_species * n_cells
+
+    def activity(self) -> float:
+        """Return the squared change from the first frame of its first run to the last."""
+        first, last = (self.runs[0].read(end, self.cells) for end in (slice(1), slice(-1, None)))
+        return float(np.nansum((last - first) ** 2))
 
     def read(self, mask: np.ndarray | None) -> Block:
         values = np.stack([series.read(cells=self.cells) for series in self.runs])
@@ -85,7 +106,9 @@ def block_of(
         weight[:, 0] = inside * np.sin(np.pi / 2 * np.minimum(distance / HOLE_RAMP, 1)) ** 2
         for s in range(run.shape[1]):
             # A filled value repeats the noise of its neighbours, so each of those counts for more.
-            gain[:, s] /= 1 - uniform_filter((np.isnan(run[:, s]) & ~holes) * 1.0, HOLE_RAMP + 1).clip(max=0.5)
+            gain[:, s] /= 1 - uniform_filter(
+                (np.isnan(run[:, s]) & ~holes) * 1.0, HOLE_RAMP + 1
+            ).clip(max=0.5)
             run[:, s] = fill_gaps(run[:, s])
     weights = np.minimum(weights[:, 1:], weights[:, :-1])
     ramp = None if (weights == 1).all() else torch.from_numpy(weights)
@@ -119,12 +142,16 @@ def cut(movies: list[Series], tiled: bool, n_values: int, n_frames: int) -> list
     return pieces
 
 
-def spread(pieces: list[Piece], n_values: int) -> list[Piece]:
-    """Return evenly spaced pieces that hold about `n_values` values in all."""
-    count = max(len(pieces) * n_values // sum(piece.n_values for piece in pieces), 1)
+def pilot_of(pieces: list[Piece], n_values: int) -> list[Piece]:
+    """Return pieces of about `n_values` values in all: the busiest, and others evenly spaced."""
+    count = round(len(pieces) * n_values / sum(piece.n_values for piece in pieces))
     if count >= len(pieces):
         return pieces
-    return [pieces[i] for i in ((np.arange(count) + 0.5) * len(pieces) / count).astype(int)]
+    sample = pieces[:: len(pieces) // MAX_LENGTH + 1]
+    busiest = max(sample, key=lambda piece: piece.activity())
+    others = [piece for piece in pieces if piece is not busiest]
+    places = ((np.arange(count - 1) + 0.5) * len(others) / max(count - 1, 1)).astype(int)
+    return [busiest, *(others[i] for i in places)]
 
 
 def _spans(n: int, n_parts: int) -> list[tuple[int, int]]:

@@ -52,7 +52,5 @@ def is_clipped(recording: Recording, species: int, limit: float, spread: float) 
     is_even = median > NOT_ALIKE * decile and top < NOT_DECADES * median
     # A pile that stands apart from all other values is empty space, and no cut through them.
     return bool(
-        is_even
-        and step < APART * spread
-        and median > max(FEW_LEVELS * step, NEGLIGIBLE * spread)
+        is_even and step < APART * spread and median > max(FEW_LEVELS * step, NEGLIGIBLE * spread)
     )

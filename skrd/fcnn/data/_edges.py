@@ -29,6 +29,7 @@ class EdgeSample:
     has_seam: bool
     std: np.ndarray  # of the noise in `after`, in a shape that broadcasts to it
     draw: np.ndarray | None = None  # of the noise in `before`, if it has any
+    area: float = 1.0  # cells that share their noise
 
     @classmethod
     def of(
@@ -64,7 +65,9 @@ class EdgeSample:
         if (gaps := np.isnan(before).any(axis=1)).any():
             cross = generate_binary_structure(len(grid), 1)
             for field, gap in zip(after, gaps if mask is None else gaps & mask, strict=True):
-                field[:, maximum_filter(gap, footprint=cross, mode="wrap")] = np.nan  # a filled value misleads its neighbours
+                field[:, maximum_filter(gap, footprint=cross, mode="wrap")] = (
+                    np.nan
+                )  # a filled value misleads its neighbours
             before = fill_fields(before)
         intervals = times[:, 1] - times[:, 0]
         return cls(

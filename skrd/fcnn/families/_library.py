@@ -191,12 +191,13 @@ class Library(Family):
     def search(self, system: System, has_source: bool = False) -> tuple[list[Choice], bool]:
         """Return the well-posed choices, the best first, and whether time seems to run backwards."""
         prices = np.where(has_source & (self.degrees == 0), np.inf, self.prices)
-        choices, is_backwards = search(system, prices), None
+        choices = search(system, prices)
+        first = choices[0]
         while (culprit := self._ill_posed(choices[0].subset, choices[0].values)) is not None:
-            if is_backwards is None:
-                is_backwards = self._ill_posed(choices[0].subset, -choices[0].values) is None
             prices[culprit] = np.inf
             choices = search(system, prices)
+        is_far_better = first.score < choices[0].score - 2 * PRICE
+        is_backwards = is_far_better and self._ill_posed(first.subset, -first.values) is None
         distinct: dict[Subset, Choice] = {}
         for choice in choices[:1] if not self.settings.sparse else choices:
             if (subset := self._as_reported(choice.subset, has_source)) not in distinct:

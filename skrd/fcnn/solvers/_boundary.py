@@ -27,19 +27,22 @@ class Edges(NamedTuple):
     boundary: Any  # as `simulate` takes it
     open_sides: list[str]  # that no condition explains
     reach: list[int]  # cells along each axis
+    is_trusted: bool = True  # whether windows may rely on the conditions of the other sides
 
     def ends(self, ndim: int, through_solver: bool, mirrors: bool = True) -> tuple[Ends, ...]:
         """Return how windows may end. The weak form knows only periodic and mirrored sides."""
         conditions = by_side(self.boundary, ndim)
 
         def end(side: str, reach: int) -> Side:
-            if side in self.open_sides:
+            if side in self.open_sides or not self.is_trusted:
                 return Side(reach * through_solver)
             return Side(0, not (through_solver or (mirrors and conditions[side] == "neumann")))
 
         return tuple(
             None
-            if conditions[f"{x}-"] == "periodic" and f"{x}-" not in self.open_sides
+            if conditions[f"{x}-"] == "periodic"
+            and f"{x}-" not in self.open_sides
+            and self.is_trusted
             else (end(f"{x}-", reach), end(f"{x}+", reach))
             for x, reach in zip("xyz", self.reach, strict=False)
         )
@@ -237,7 +240,11 @@ class _Trials:
 
         def excess(depth: int) -> float:
             squares, means = (self.strip(x, side, depth) for x in (residual**2, expected))
-            return float(squares.sum() - means.sum() - math.sqrt(2 * PRICE * means @ means))
+            return float(
+                squares.sum()
+                - means.sum()
+                - math.sqrt(2 * PRICE * self.sample.area**2 * means @ means)
+            )
 
         depths = range(reach, n // 2 - reach * self.sample.has_seam, reach)
         inside = max([0, *map(excess, depths)])

@@ -1,6 +1,8 @@
 """The two things that a round can choose among: the library's terms, or a user's equations."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from typing import Protocol
 
@@ -17,8 +19,9 @@ from ._one_step import degrees_for
 from ._problem import Problem
 from ._residual import Residual, whitening_for
 from ._selection import COARSE, Errors, Selection, select_rival, select_terms
+from ._shooting import Shooting
 from ._start import data_scales, first_values
-from ._weak_form import WeakForm
+from ._weak_form import SPLINE_DEGREE, WeakForm
 
 # The degrees that are tried in turn, for one, two and more species.
 MOVIE_DEGREES = (5, 11), (3, 5), (3,)
@@ -47,6 +50,9 @@ class Chooser(Protocol):
     def narrow(self) -> None:
         """Offer only the plainest laws."""
 
+    def keeping(self, model: Model) -> "Chooser":
+        """Return a chooser that adds nothing to `model`."""
+
 
 class TermSearch:
     needs_edges = False
@@ -55,6 +61,8 @@ class TermSearch:
         self._snapshots, self._settings = snapshots, settings
         self._degree, *self._higher = degrees_for(snapshots, settings, MOVIE_DEGREES)
         self._is_narrow = False
+        # Third and fourth derivatives make every trial stiff, so only the weak form proposes them.
+        self._most_order = 2
         self._weak: tuple[Sequence[Residual], dict[Library, list[Table]]] | None = None
 
     def widen(self, model: Model) -> bool:
@@ -66,6 +74,11 @@ class TermSearch:
 
     def narrow(self) -> None:
         self._is_narrow = True
+
+    def keeping(self, model: Model) -> "TermSearch":
+        other = copy(self)
+        other._most_order = -1
+        return other
 
     def choose(
         self,
@@ -84,10 +97,13 @@ class TermSearch:
                 self._weak = residuals, {own.family: linearize(residuals, own) for own in blank}  # type: ignore[misc]
             return select_terms(self._weak[1], whitening, errors, problem.may_have_source)
         assert model is not None
-        # Third and fourth derivatives make every trial stiff, so only the weak form proposes them.
         library, chosen = self._library_like(model), _weights(model)
         library = library.subset(
-            [i for i, own in enumerate(library.terms) if own[1].order <= 2 or own in chosen]
+            [
+                i
+                for i, own in enumerate(library.terms)
+                if own[1].order <= self._most_order or own in chosen
+            ]
         )
         try:
             tables = {library: linearize(residuals, _rewritten(model, library))}
@@ -175,6 +191,9 @@ class Rivals:
     def narrow(self) -> None:
         pass
 
+    def keeping(self, model: Model) -> "Rivals":
+        return self
+
     def choose(
         self,
         problem: Problem,
@@ -197,7 +216,11 @@ class Rivals:
             self._models = [model if own.family is model.family else own for own in others]
         results = [refine(residuals, own, whitening, problem.settings) for own in self._models]
         self._models = [result.model for result in results]
-        if not (results := [result for result in results if np.isfinite(result.loss)]):
+        tables = []
+        for result in (result for result in results if np.isfinite(result.loss)):
+            with suppress(FloatingPointError):
+                tables.append((result.model, linearize(residuals, result.model)[0]))
+        if not tables:
             raise ValueError(
                 "At no values that were tried does the equation run on these snapshots without "
                 "blowing up. Check its signs, or give start."
@@ -205,7 +228,6 @@ class Rivals:
         errors = Errors.of(
             problem, residuals, model and min(results, key=lambda own: own.loss).model
         )
-        tables = [(own.model, linearize(residuals, own.model)[0]) for own in results]
         selection = select_rival(tables, whitening, errors)
         is_done = all(
             own.has_converged for own in results if own.model.family is selection.model.family
@@ -238,7 +260,10 @@ def _started(problem: Problem, residuals: Sequence[Residual], model: Model, plac
     model = model.at(np.where(np.isnan(model.values), np.clip(1.0, *family.bounds), model.values))
     if not (unknown := [i for i in places if np.isnan(family.start[i])]):
         return model
-    whitening, block = whitening_for(residuals, None), residuals[0].block
+    block = residuals[0].block
+    if problem.kind is WeakForm:  # hundreds of values are tried, and a few frames tell them apart
+        residuals = [replace(own, block=own.block.shortened(Shooting.n_values, SPLINE_DEGREE)) for own in residuals]
+    whitening = whitening_for(residuals, None)
     scales = data_scales(
         snapshots.span, max(block.whole_grid * snapshots.dx), block.intervals.sum()
     )

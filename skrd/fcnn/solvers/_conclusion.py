@@ -8,10 +8,10 @@ from joblib import Parallel, delayed
 
 from ..._progress import ProgressBar
 from ..families import Library
-from ..stats._regression import misfit
-from ..stats._score import MISFIT_FREEDOM, PRICE
+from ..stats._regression import curvature, misfit
+from ..stats._score import MISFIT_FREEDOM, PRICE, TIE
 from ..stats._whitening import Whitening
-from ._covariance import Moments, block_moments, piece_moments, solve
+from ._covariance import Moments, block_moments, piece_moments
 from ._problem import Problem
 from ._residual import Residual
 from ._rounds import Fit
@@ -31,6 +31,35 @@ class Result:
     residuals: Sequence[Residual]
     movie: Problem  # in the weak form, with all its frames
 
+    def without_needless_term(self) -> Fit | None:
+        """Return the fit less its weakest term, if all the data and the exact errors disown that."""
+        model, selection = self.fit.model, self.fit.selection
+        library, errors = model.family, np.sqrt(np.diag(self.covariance))
+        if not (isinstance(library, Library) and library.settings.sparse and len(errors)):
+            return None
+        weakest = int(np.argmin(sizes := np.abs(model.values) / errors))
+        if (
+            self.misfit > selection.tolerance
+            or self.fit.problem.is_rough
+            or not sizes[weakest] ** 2 < TIE
+        ):
+            return None
+        kept = np.delete(np.arange(len(errors)), weakest)
+        shorter = replace(model, family=library.subset(kept)).at(model.values[kept])
+        s, term = library.terms[weakest]
+        return replace(
+            self.fit,
+            selection=replace(
+                selection,
+                model=shorter,
+                rivals=[
+                    own for own in selection.rivals if own[0].family.text != shorter.family.text
+                ],
+                unseen=[*selection.unseen, (s, term.text, float(errors[weakest]))],
+                shifts={name: shift[kept] for name, shift in selection.shifts.items()},
+            ),
+        )
+
 
 def conclude(fit: Fit, movie: Problem) -> Result:
     """A law that blows up under a draw of the noise keeps its values, and has no covariance."""
@@ -40,9 +69,21 @@ def conclude(fit: Fit, movie: Problem) -> Result:
     try:
         return _conclude(fit, residuals, movie)
     except FloatingPointError:
-        fit = replace(fit, selection=replace(fit.selection, model=fit.problem.for_forecasts(replace(fit.model, has_source=False))))
+        fit = replace(
+            fit, selection=replace(fit.selection, model=replace(fit.model, has_source=False))
+        )
         unknown = np.full((n, n), np.nan)
-        return Result(fit, unknown, np.zeros(n, bool), np.zeros(n), None, np.inf, min(max(fit.selection.share_left, 0), 1), residuals, movie)
+        return Result(
+            fit,
+            unknown,
+            np.zeros(n, bool),
+            np.zeros(n),
+            None,
+            np.inf,
+            min(max(fit.selection.share_left, 0), 1),
+            residuals,
+            movie,
+        )
 
 
 def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result:
@@ -66,8 +107,10 @@ def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result
             ),
         )
     )
-    step, inverse, tangled = solve(total)
-    values = np.clip(model.values + step, *model.family.bounds)
+    _, inverse, tangled = curvature(total.gram, total.noise)
+    values = np.clip(model.values + inverse @ total.gradient, *model.family.bounds)
+    if not (pieces or problem.kind is Shooting or isinstance(model.family, Library)):
+        values = model.values  # at the minimum already, and a step along a curved valley does harm
 
     whitening = Whitening([own.weights for own in rows], model.has_source)
     columns = np.concatenate([own.columns for own in rows], axis=-1)
@@ -81,9 +124,11 @@ def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result
     covariance = inverse @ (scale * total.variance + share * total.gram) @ inverse
     covariance += sum(np.outer(shift, shift) for shift in fit.selection.shifts.values())
 
+    covariance[tangled, tangled] = np.inf
+
     change = np.hstack([own.change(own.block.frames).numpy() for own in residuals])
     explained = np.sum((change * whitening.weights - left) ** 2)
-    model = problem.for_forecasts(model.at(values))
+    model = model.at(values)
     return Result(
         replace(fit, selection=replace(fit.selection, model=model)),
         covariance,

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.linalg import eigh
 
 from ..data._blocks import Piece
 from ..families import Model
@@ -18,11 +17,6 @@ from ..stats._whitening import Weights, Whitening
 from ._newton import linearize
 from ._problem import Recipe
 from ._residual import Residual
-
-# Columns that agree to this share cannot be told apart, as finite differences are no more exact.
-SEPARATION = 1e-5
-# Of a direction's sum of squares. Where noise is nearly all of it, correcting in full would diverge.
-LEAST_SIGNAL = 0.1
 
 
 class Moments(NamedTuple):
@@ -67,23 +61,6 @@ def block_moments(residual: Residual, model: Model) -> tuple[Moments, Rows]:
 def piece_moments(recipe: Recipe, piece: Piece, model: Model) -> Moments:
     """Read a piece and return its sums. This is what a worker does."""
     return block_moments(recipe.residual(piece.read(recipe.mask)), model)[0]
-
-
-def solve(moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return Newton's step, H⁻¹, and which parameters the data cannot separate."""
-    norms = np.sqrt(np.diag(moments.gram)) + 1e-150
-    gram, noise = (matrix / np.outer(norms, norms) for matrix in (moments.gram, moments.noise))
-    sizes, directions = eigh(gram)
-    is_flat = sizes < SEPARATION**2
-    basis = directions / np.sqrt(np.maximum(sizes, SEPARATION**4))
-
-    def inverse(basis: np.ndarray) -> np.ndarray:
-        shares, rotation = eigh(basis.T @ noise @ basis)
-        factor = basis @ rotation / np.sqrt(np.maximum(1 - shares, LEAST_SIGNAL)) / norms[:, None]
-        return factor @ factor.T
-
-    tangled = np.linalg.norm(directions[:, is_flat], axis=1) > SEPARATION**0.5
-    return inverse(basis[:, ~is_flat]) @ moments.gradient, inverse(basis[:, ~is_flat]), tangled
 
 
 @torch.enable_grad()

@@ -1,6 +1,7 @@
 """A residual as a linear function of the parameters, and their best values by Gauss-Newton."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from scipy.optimize import least_squares
 
 from .._contract import Settings
 from ..families import Library, Model
-from ..stats._regression import Measured, combine, reduce
+from ..stats._regression import Measured, combine, curvature, reduce
 from ..stats._score import NEGLIGIBLE
 from ..stats._search import System
 from ..stats._whitening import Whitening
@@ -87,52 +88,87 @@ def linearize(residuals: Sequence[Residual], model: Model) -> list[Table]:
 
 
 def refine(
-    residuals: Sequence[Residual], model: Model, whitening: Whitening, settings: Settings, reach: float = 1.0
+    residuals: Sequence[Residual],
+    model: Model,
+    whitening: Whitening,
+    settings: Settings,
+    reach: float = 1.0,
 ) -> Refined:
-    """Minimise the whitened residual in a trust region, where a law that blows up is a bad step."""
-    if not np.isfinite(start := whitened_rows(residuals, model, whitening)).all():
-        return Refined(model, np.inf, False)
-    if not len(model.values) or not start.any():
-        return Refined(model, start @ start, True)
-    # The first trust region then admits a step that could remove the share `reach` of the residual.
-    origin, units, size = model.values, _steps(residuals[0], model) / NUDGE, reach * np.linalg.norm(start)
-    latest = {(0 * origin + 0.0).tobytes(): start / size}
+    """Minimise ``|r|² - |n|²`` in a trust region, where a law that blows up is just a bad step.
 
-    def rows(x: np.ndarray) -> np.ndarray:
+    n is what a draw of the noise leaves. The solver damps it, so there it is left out until the
+    last step. The first region admits a step that could remove the share `reach` of the residual.
+    """
+    origin, units = model.values, _steps(residuals[0], model) / NUDGE
+
+    def rows(model: Model) -> Measured:
+        if isinstance(residuals[0], WeakForm):
+            return _measured_rows(residuals, model, whitening)
+        return Measured(whitened_rows(residuals, model, whitening), np.zeros(0))
+
+    start = rows(model)
+    left, noise = (part @ part for part in start)
+    if not (np.isfinite(left + noise) and len(origin) and left):
+        return Refined(model, left - noise if np.isfinite(left + noise) else np.inf, True)
+    share, unit = (
+        min(left / (noise + 1e-300), 1),
+        reach**2 * left,
+    )  # noise cannot exceed what is left
+    latest = {np.zeros_like(origin).tobytes(): start}
+
+    def loss(x: np.ndarray) -> np.ndarray:
+        """SciPy wants a vector: its first entry is the root of the loss, which is kept above 0."""
         if (key := x.tobytes()) not in latest:
             latest.clear()
-            latest[key] = whitened_rows(residuals, model.at(origin + x * units), whitening) / size
-        return latest[key]
+            latest[key] = rows(model.at(origin + x * units))
+        r, n = latest[key]
+        value = r @ r + share * (noise - n @ n) if np.isfinite(r).all() else np.inf
+        return np.r_[np.sqrt(max(value, NUDGE * (r @ r)) / unit), np.zeros_like(x)]
 
     def jacobian(x: np.ndarray) -> np.ndarray:
-        here = model.at(origin + x * units).for_derivatives()
-        steps = _steps(residuals[0], here)
-        base, *moved = (
-            whitened_rows(residuals, m, whitening) for m in [here, *_nudged(here, steps)]
-        )
+        """Return a matrix that gives that vector the loss's own gradient and curvature."""
+        root, here = loss(x)[0], model.at(origin + x * units).for_derivatives()
+        steps, (r, n) = _steps(residuals[0], here), latest[x.tobytes()]
+        base = Measured(r, n) if len(n) else rows(here)
+        moved = combine(np.array, map(rows, _nudged(here, steps)))
         with np.errstate(invalid="ignore"):
-            slopes = np.nan_to_num((moved - base).T * (units / steps / size), posinf=0, neginf=0)
+            X, N = (
+                np.nan_to_num(a - b, posinf=0, neginf=0) * (units / steps)[:, None]
+                for a, b in zip(moved, base, strict=True)
+            )
+        gradient, (factor, inverse, _) = X @ r - share * N @ n, curvature(X @ X.T, share * N @ N.T)
         # A step that gains less than one row's variance is within the errors: the end is reached.
-        left = rows(x)
-        gain = left @ left - System(slopes, left).solve().rss
-        return slopes * (
-            gain > max(size**-2, settings.tol, left @ left * max(1 / len(left), NEGLIGIBLE))
-        )
+        if (gain := gradient @ inverse @ gradient) < max(
+            1, settings.tol * left, NEGLIGIBLE * (r @ r - n @ n)
+        ):
+            return np.zeros((len(x) + 1, len(x)))
+        direction = factor @ inverse @ gradient / np.sqrt(gain)
+        shrink = 1 - np.sqrt(max(1 - gain / (unit * root**2), 0))
+        rest = factor - shrink * np.outer(direction, direction @ factor)
+        return np.vstack([gradient / (unit * root), rest / np.sqrt(unit)])
 
     result = least_squares(
-        rows,
+        loss,
         np.zeros_like(origin),
         jacobian,
         (model.family.bounds - origin) / units,
-        ftol=NEGLIGIBLE,
+        ftol=NEGLIGIBLE**2,
         xtol=NUDGE**2,
         gtol=np.finfo(float).eps,
         x_scale="jac",
         max_nfev=min(settings.max_iter + 1, MAX_STEPS),
     )
-    return Refined(
-        model.at(origin + result.x * units), 2 * result.cost * size**2, result.status > 0
-    )
+    best = 2 * result.cost * unit - share * noise
+    return Refined(model.at(origin + result.x * units), best, result.status > 0)
+
+
+def _measured_rows(residuals: Sequence[Residual], model: Model, whitening: Whitening) -> Measured:
+    with suppress(FloatingPointError), np.errstate(all="ignore"):
+        rows = across_blocks(own.measure(partial(own.rows, model)) for own in residuals)
+        r, n = rows.map(lambda x: whitening(x).ravel())
+        if np.isfinite(r @ r + n @ n):
+            return Measured(r, n)
+    return Measured(*np.full((2, whitening.weights.size), np.inf))
 
 
 @torch.no_grad()

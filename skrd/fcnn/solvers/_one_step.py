@@ -8,9 +8,10 @@ import torch
 from ...pde import Grid, advance
 from .._contract import Settings
 from ..data import Pairs, Snapshots
-from ..families import Library, Model
+from ..families import Library
 from ..stats._noise import roughness
 from ..stats._score import PRICE
+from ._selection import Selection
 from ._step_regression import Regression, StepFit
 
 # The degrees that are tried in turn, for one, two and more species. The first is far quicker.
@@ -48,7 +49,7 @@ def fit_one_step(snapshots: Snapshots, settings: Settings) -> tuple[Regression, 
     fit = regression.solve(snapshots, settings)
     may_be_many = settings.substeps is None and not snapshots.is_patches
     if may_be_many and not _shows_one_step(
-        regression, fit.selection.model, pilot, snapshots, degrees[0], settings
+        regression, fit.selection, pilot, snapshots, degrees[0], settings
     ):
         return None
     if is_whole:
@@ -126,7 +127,7 @@ def _trimmed(pairs: Pairs, regression: Regression, settings: Settings) -> Regres
 
 def _shows_one_step(
     regression: Regression,
-    model: Model,
+    selection: Selection,
     pairs: Pairs,
     snapshots: Snapshots,
     low: int,
@@ -137,7 +138,7 @@ def _shows_one_step(
     Under noise, a decay by exp(-k) looks just like one step at the rate 1 - exp(-k). And where
     nothing diffuses, any number of steps of a short polynomial is one step of a long one.
     """
-    law, library = model.law, model.family
+    law, library = selection.model.law, selection.model.family
     assert isinstance(library, Library)
     if library.degree > low and not law.diffusion.any():
         return False
@@ -146,10 +147,8 @@ def _shows_one_step(
         if 0 < diffusion <= 1 / 2:
             return True
         # A single mode that decays is one unstable step of diffusion, and also a linear reaction.
-        is_one_mode = regression.undetermined(settings)[:1] == [
-            "reaction terms of degree 1 and above"
-        ]
-        return not is_one_mode
+        ties = [rival.law.diffusion.any() for rival, gap in selection.rivals if gap < PRICE]
+        return all(diffuses == bool(diffusion) for diffuses in ties)
     before = torch.from_numpy(np.nan_to_num(pairs.before.astype(float)))
     try:
         one, two = (

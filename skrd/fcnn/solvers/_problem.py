@@ -10,7 +10,7 @@ import torch
 from ...pde import Grid, Template, allows_spectral
 from .._contract import Settings
 from ..data import Series, Snapshots
-from ..data._blocks import Block, Piece, cut, spread
+from ..data._blocks import Block, Piece, cut, pilot_of
 from ..data._edges import EdgeSample
 from ..families import Model, Scheme
 from ..stats._noise import VARIANCE_TOLERANCE, Noise, draw
@@ -67,7 +67,7 @@ class Problem:
     ) -> Self:
         may_tile = _is_uniform(settings) and not is_rough
         pieces = cut(series, may_tile, kind.n_values, kind.n_frames)
-        pilot = spread(pieces, kind.n_values)
+        pilot = pilot_of(pieces, kind.n_values * (1 if settings.equations or kind is Shooting else 2))
         blocks = [piece.read(snapshots.mask) for piece in pilot]
         blocks = [block for block in blocks if block.weight is None or block.weight.any()]
         if not blocks:
@@ -76,9 +76,14 @@ class Problem:
             largest = max(blocks, key=lambda block: block.frames.numel())
             least = snapshots.rounding**2 + snapshots.quantum**2 / 12
             # Filling a gap makes an error of its own, which in clean data is the larger noise.
-            versions = [largest.observed()] + [largest.frames.numpy()] * bool((largest.gain == 0).any())
+            versions = [largest.observed()] + [largest.frames.numpy()] * bool(
+                (largest.gain == 0).any()
+            )
             noises = [
-                max((Noise.of(v[:, :, s], largest.times[0], own) for v in versions), key=lambda n: n.std)
+                max(
+                    (Noise.of(v[:, :, s], largest.times[0], own) for v in versions),
+                    key=lambda n: n.std,
+                )
                 for s, own in enumerate(least)
             ]
         others = [piece for piece in pieces if not any(piece is own for own in pilot)]
@@ -151,7 +156,8 @@ class Problem:
             for s, noise in enumerate(self.noises)
         ]
         noise = draw(self.noises, torch.from_numpy(sample.before)[None])[0]
-        return replace(sample, std=np.stack(stds, axis=1), draw=noise.numpy())
+        area = max(noise.spectrum.max(initial=1) for noise in self.noises)
+        return replace(sample, std=np.stack(stds, axis=1), draw=noise.numpy(), area=area)
 
     @cached_property
     def _bands(self) -> list[tuple[int, ...]]:

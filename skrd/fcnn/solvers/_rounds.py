@@ -67,6 +67,8 @@ def _edges(problem: Problem, model: Model) -> Edges:
     edges = find_edges(
         model, problem.edge_sample(), problem.settings.boundary, problem.snapshots.ndim
     )
+    if problem.kind is not Shooting and any(len(noise.spectrum) for noise in problem.noises):
+        return edges._replace(is_trusted=False)  # how such noise behaves at an edge is unknown
     # A condition whose parameters are being fitted, or that a rough law is held to, is relied on.
     return edges._replace(open_sides=[]) if model.family.on_edges or problem.is_rough else edges
 

@@ -76,11 +76,15 @@ class Errors(NamedTuple):
 
     def _floor(self, system: System) -> float:
         total, space, quadrature = self._squares(system)
-        return NEGLIGIBLE**2 * total + min(HIGHER_ORDERS**2 * (space + quadrature), NEGLIGIBLE * total)
+        return NEGLIGIBLE**2 * total + min(
+            HIGHER_ORDERS**2 * (space + quadrature), NEGLIGIBLE * total
+        )
 
     def _squares(self, system: System) -> tuple[float, float, float]:
         """Return the sums of squares of the change and of the errors that no scheme removes."""
-        squares = dict(zip(reversed(self.columns), np.sum(system.matrix[:, ::-1] ** 2, axis=0), strict=False))
+        squares = dict(
+            zip(reversed(self.columns), np.sum(system.matrix[:, ::-1] ** 2, axis=0), strict=False)
+        )
         return system.target @ system.target, squares.get("space", 0), squares.get("quadrature", 0)
 
 

@@ -21,7 +21,7 @@ MAX_GAIN = 5  # of a rule's weights, in absolute sum; uneven times can make a sp
 
 
 class WeakForm(Residual):
-    n_values = 2**21  # a fit holds about thirty arrays of this size
+    n_values = 2**20  # a fit holds about thirty arrays of this size
     n_frames = 32  # shorter runs say little about slow rates
 
     @property
@@ -96,7 +96,7 @@ class WeakForm(Residual):
 
 @lru_cache(maxsize=8)
 def _rules(intervals: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the best rule that is calm, and one of the next degree to show its error."""
+    """Return the best rule that is calm, and one two degrees apart to show its error."""
     degrees = sorted({min(degree, len(intervals)) for degree in range(1, SPLINE_DEGREE + 3, 2)})
     rules = []
     for degree in degrees:
@@ -106,7 +106,8 @@ def _rules(intervals: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
         rules.append(rule)
     if degrees[len(rules) - 1] > SPLINE_DEGREE:
         return rules[-2], rules[-1]
-    return rules[-1], rules[max(len(rules) - 2, 0)]
+    lower = [i for i, degree in enumerate(degrees) if degree + 2 <= degrees[len(rules) - 1]]
+    return rules[-1], rules[max(lower, default=0)]
 
 
 def _spline_rule(intervals: tuple[float, ...], degree: int) -> np.ndarray:

@@ -16,7 +16,9 @@ from scipy.special import ndtri
 from ._score import PRICE
 
 DIFFERENCE_ORDER = 6  # higher removes more of the signal, but leaves fewer samples
-N_BINS = 8  # of value and of wavenumber; each needs `BIN_SAMPLES`
+N_BINS = (
+    8  # of value, each with `BIN_SAMPLES` if there are so many; the spectrum has four times more
+)
 BIN_SAMPLES = 1000  # neighbouring differences overlap, so these give a variance to about 12%
 # The share by which a measured variance may be off. Smaller differences mean nothing.
 VARIANCE_TOLERANCE = 0.25
@@ -40,18 +42,24 @@ class Noise:
         least = least_variance + LEAST_NOISE**2 * float(np.nanvar(frames))
         axis = 2 + int(np.argmax(frames.shape[2:]))
         cells = np.arange(frames.shape[axis])
-        sample = _difference(_difference(frames, 1, times), axis, cells)
-        level, spectrum = _mean_under(_mean_under(frames, 1, times), axis, cells), (np.empty(0),) * 2
+        order = int(np.clip((len(times) - 1) // 2, 1, DIFFERENCE_ORDER))
+        sample = _difference(_difference(frames, 1, times, order), axis, cells)
+        level, spectrum = (
+            _mean_under(_mean_under(frames, 1, times, order), axis, cells),
+            (np.empty(0),) * 2,
+        )
         if not np.isfinite(sample).any():
             return cls(np.zeros(1), np.array([least]), *spectrum, least)
         # Correlated noise shows only in time, where successive differences of order m have the
         # correlation -m / (m + 1). Those of a signal do not alternate.
-        if order := min((len(times) - 1) // 2, DIFFERENCE_ORDER):
+        if len(times) > 2:
             late = (slice(None), slice(-((len(times) + 1) // 2), None))  # past any transient
             steps = _difference(frames, 1, times, order)[late]
             apart, together = (_variance(steps[:, 1:] + sign * steps[:, :-1]) for sign in (-1, 1))
             alternates = together * (2 * order + 1) < apart * (1 + VARIANCE_TOLERANCE) ** 2
-            if alternates and _variance(steps) > (1 + VARIANCE_TOLERANCE) * max(_variance(sample), least):
+            if alternates and _variance(steps) > (1 + VARIANCE_TOLERANCE) * max(
+                _variance(_difference(steps, axis, cells)), least
+            ):
                 sample, level = steps, _mean_under(frames, 1, times, order)[late]
                 spectrum = _radial_spectrum(np.nan_to_num(steps))
         levels, variances = _variance_by_level(sample, level, least)
@@ -86,7 +94,9 @@ class Noise:
         if not len(self.spectrum):
             return white
         axes, gain = range(-ndim, 0), np.sqrt(self.power(wavenumbers(white.shape[-ndim:])))
-        return torch.from_numpy(idctn(dctn(white.numpy(), axes=axes, norm="ortho") * gain, axes=axes, norm="ortho"))
+        return torch.from_numpy(
+            idctn(dctn(white.numpy(), axes=axes, norm="ortho") * gain, axes=axes, norm="ortho")
+        )
 
 
 def draw(noises: list[Noise], frames: torch.Tensor) -> torch.Tensor:
@@ -127,7 +137,9 @@ def _difference(
     return _apply(_stencils(nodes, min(order, len(nodes) - 1)), values, axis)
 
 
-def _mean_under(values: np.ndarray, axis: int, nodes: np.ndarray, order: int = DIFFERENCE_ORDER) -> np.ndarray:
+def _mean_under(
+    values: np.ndarray, axis: int, nodes: np.ndarray, order: int = DIFFERENCE_ORDER
+) -> np.ndarray:
     """Return the mean value under each `_difference`, weighted as its noise is."""
     return _apply(_stencils(nodes, min(order, len(nodes) - 1)) ** 2, values, axis)
 
@@ -147,8 +159,9 @@ def _variance_by_level(
     sample, level = sample[seen], level[seen]
     edges = np.unique(np.r_[np.linspace(level.min(), level.max(), N_BINS), np.median(level)])
     order = np.argsort(level)
-    cuts = np.unique(np.searchsorted(level[order], edges[1:-1]) // BIN_SAMPLES * BIN_SAMPLES)
-    bins = np.split(order, cuts[(cuts > 0) & (cuts <= len(order) - BIN_SAMPLES)])
+    size = min(BIN_SAMPLES, max(len(order) // 3, 1))
+    cuts = np.unique(np.searchsorted(level[order], edges[1:-1]) // size * size)
+    bins = np.split(order, cuts[(cuts > 0) & (cuts <= len(order) - size)])
     variances, sizes = np.array([(_variance(sample[b]), len(b)) for b in bins]).T
     pooled = max(_variance(sample), least)
     allowed = VARIANCE_TOLERANCE * pooled * (1 / 2 + np.sqrt(BIN_SAMPLES / sizes))

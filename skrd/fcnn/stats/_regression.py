@@ -15,6 +15,11 @@ from ._score import PRICE
 from ._search import RANK_TOLERANCE, System
 from ._whitening import Whitening
 
+# Columns that agree to this share cannot be told apart, as finite differences are no more exact.
+SEPARATION = 1e-5
+# Of a direction's sum of squares. Where noise is nearly all of it, correcting in full would diverge.
+LEAST_SIGNAL = 0.1
+
 
 class Measured(NamedTuple):
     """Averages without the bias of noise, and what one more draw of the noise would add to them."""
@@ -40,14 +45,15 @@ def reduce(columns: Measured, target: Measured, whitening: Whitening) -> System:
     """
     X, N = (part.reshape(len(part), target.value.size).T for part in columns)
     y, n = (part.ravel() for part in target)
-    norms = np.linalg.norm(X, axis=0) + 1e-300
-    table, factor, least = np.c_[X / norms, y], np.zeros((len(norms) + 1,) * 2), []
+    norms = np.linalg.norm(X, axis=0)
+    X, units = X / np.where(norms > 0, norms, 1), np.where(norms > 0, norms, np.inf)
+    table, factor, least = np.c_[X, y], np.zeros((len(norms) + 1,) * 2), []
     for rows in whitening.tiers:
         factor = np.linalg.qr(np.vstack([factor, table[rows]]), mode="r")
         least.append(factor[-1, -1] ** 2)
     left, sizes, right = np.linalg.svd(factor[: len(norms), :-1], full_matrices=False)
     kept = sizes > RANK_TOLERANCE
-    to_basis = right[kept].T / sizes[kept] / norms[:, None]
+    to_basis = right[kept].T / sizes[kept] / units[:, None]
     noise = N @ to_basis
     _, roots, turned = np.linalg.svd(np.linalg.qr(noise, mode="r"))
     shares, rotation = roots**2, turned.T
@@ -64,6 +70,23 @@ def reduce(columns: Measured, target: Measured, whitening: Whitening) -> System:
         -np.sum(precision**2),
         misfit=_excess(np.array(least), whitening),
     )
+
+
+def curvature(gram: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For ``H = XᵀX - NᵀN``, return F with ``FᵀF = H``, H⁻¹, and the parameters that are tangled.
+
+    Directions that the data cannot show are left out of the first two.
+    """
+    norms = np.sqrt(np.diag(gram)) + 1e-150
+    sizes, directions = np.linalg.eigh(gram / np.outer(norms, norms))
+    shown = sizes > SEPARATION**2
+    basis = directions[:, shown] / np.sqrt(sizes[shown]) / norms[:, None]
+    shares, rotation = np.linalg.eigh(basis.T @ noise @ basis)
+    signal = np.maximum(1 - shares, LEAST_SIGNAL)
+    factor = np.zeros_like(gram)
+    factor[: len(signal)] = (gram @ basis @ rotation * np.sqrt(signal)).T
+    root = basis @ rotation / np.sqrt(signal)
+    return factor, root @ root.T, np.linalg.norm(directions[:, ~shown], axis=1) > SEPARATION**0.5
 
 
 def misfit(residual: np.ndarray, whitening: Whitening) -> float:

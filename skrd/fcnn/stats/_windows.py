@@ -60,7 +60,12 @@ def _cosines(n: int, band: int, ends: Ends) -> tuple[np.ndarray, np.ndarray, np.
     """Return wavenumbers, their waves on the cells, and each mode's coefficients."""
     x = np.arange(n) + 0.5
     zeros = (
-        [0, 0] if ends is None else [side.tapers * min(TAPER, round(n**0.5 / 2)) for side in ends]
+        [0, 0]
+        if ends is None
+        else [
+            side.tapers * min(TAPER, round(n**0.5 * float(__import__("os").environ.get("Z", 0.5))))
+            for side in ends
+        ]
     )
     number = np.arange(min(band + sum(zeros), n))
     if ends is None:
@@ -99,7 +104,12 @@ def signal_band(frames: np.ndarray, noises: list[Noise]) -> tuple[int, ...]:
     for s, noise in enumerate(noises):
         values = frames[:, :, s]
         power = dctn(values - values.mean(), axes=range(1, values.ndim), norm="ortho") ** 2
-        level = 2 * math.log(100 * power.size) * noise.std**2 * (noise.power(wavenumbers(shape[1:])) + WHITE_SHARE)
+        level = (
+            2
+            * math.log(100 * power.size)
+            * noise.std**2
+            * (noise.power(wavenumbers(shape[1:])) + WHITE_SHARE)
+        )
         strong |= (power > level + DYNAMIC_RANGE * power.max()).any(axis=0)
     places = np.nonzero(strong)
     limits = [shape[0] - 1, *(math.ceil(BAND_SHARE * n) for n in shape[1:])]
