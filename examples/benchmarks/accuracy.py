@@ -245,7 +245,7 @@ def py_pde_robin():
             for tolerance in TOLERANCES[4::2]
         ),
         "Runge-Kutta, fixed": (
-            stepper(runge_kutta, 0.8 / n, adaptive=False) for n in (80, 90, 100, 120, 160)
+            stepper(runge_kutta, 0.8 / n, adaptive=False) for n in range(60, 120, 4)
         ),
         "SciPy's RK45": (
             stepper(pde.solvers.ScipySolver, None, rtol=tolerance, atol=tolerance / 1e3)

@@ -78,7 +78,11 @@ def forecast_fields(
 
     with default_modes(), torch.inference_mode():
         is_stepped = times is None and not isinstance(substeps, str)
-        if is_stepped and (scheme := Scheme.of(equation, grid, dt / int(substeps))):
+        if (
+            is_stepped
+            and (scheme := Scheme.of(equation, grid, dt / int(substeps)))
+            and not scheme.walls
+        ):
             with ProgressBar(total=len(fields) * n_steps, disable=not verbose) as bar:
                 roll_out(scheme, fields, saved, int(substeps), frames, device, compile, bar)
             return frames

@@ -16,7 +16,7 @@ def stable_substeps(law: Equation, grid: Grid, dt: float, fields: np.ndarray) ->
 
     That is judged in the box that the values of `fields` span. None for any other kind of law.
     """
-    if (scheme := Scheme.of(law, grid, 1.0)) is None or scheme.maps:
+    if (scheme := Scheme.of(law, grid, 1.0)) is None or scheme.maps or scheme.walls:
         return None
     axes = (0, *range(2, fields.ndim))
     low, high = fields.min(axes).astype(float), fields.max(axes).astype(float)

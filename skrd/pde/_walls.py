@@ -95,6 +95,20 @@ class Wall(Pointwise):
         return add(here, multiply(gain, misfit))
 
 
+def ghost_line(condition: Condition, s: int, dx: float) -> tuple[float, float] | None:
+    """Return α and β, if the ghost cell is always α times the edge cell plus β."""
+    expression = condition.expression
+    if _degree(expression, s) > 1 or expression.has(["array", "coordinate", "time", "parameter"]):
+        return None
+    at_0, at_1 = (
+        expression.replace("species", rule).label for rule in (lambda _: ZERO, lambda _: ONE)
+    )
+    if condition.is_value:
+        return -1.0, 2 * at_0
+    gain = 1 / (1 - (at_1 - at_0) * dx / 2)
+    return 2 * gain - 1, gain * at_0 * dx
+
+
 def _degree(node: Node, s: int) -> int:
     """Return the degree in species `s`, or 2 for anything higher or with another species."""
     if "species" not in node.ops or node.op == "species":

@@ -92,7 +92,11 @@ def test_a_threaded_kernel_with_every_kind_of_term(monkeypatch):
 def test_one_kernel_serves_error_control_on_all_sizes_and_boundaries(monkeypatch):
     law = Equation("u_t = 3 Δu + (u - 2) - (u - 2)³ - v", "v_t = Δv + 0.1 (u - 2)")
     monkeypatch.setattr(_fused_stages, "MAX_STAGES_PER_CALL", 3)
-    cases = [(2 + rough(2, 9, 11), "neumann"), (2 + rough(3, 2, 70, 5), ("dirichlet", "periodic"))]
+    cases = [
+        (2 + rough(2, 9, 11), "neumann"),
+        (2 + rough(3, 2, 70, 5), ("dirichlet", "periodic")),
+        (2 + rough(2, 6, 8), {"x-": "u = 1; v_n = 1 - v", "y": "u_n = -u"}),
+    ]
     expected = [simulate(law, u, dt=9, boundary=side, compile=False) for u, side in cases]
     simulate(law, cases[0][0], compile=True, device="cpu")
     monkeypatch.delattr(_registers, "bind_step")

@@ -12,6 +12,7 @@ from skrd.pde import Grid, Template, advance
 
 MASK = rough(6, 7) > -0.7
 CASES = [
+    ("u_t = D Δu + r (u - 1)²", {"boundary": {"x-": "u = D", "y+": "u_n = r - 2 u"}}),
     ("u_t = D Δu + r u (1 - u²)", {}),
     ("u_t = D Δu + r tanh(u/sqrt(2)) + m", {"boundary": ("dirichlet", "reflect")}),
     ("u_t = D ∇·(u ∇u) + r u (1 - (u/2)^D)", {"substeps": 9}),

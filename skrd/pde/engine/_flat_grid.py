@@ -71,6 +71,10 @@ class FlatGrid:
         """How far away a cell's neighbours are along each axis."""
         return self.cells.strides[1:-1]
 
+    def ghosts(self, axis: int, end: int) -> Region:
+        """Return the ghost cells beyond one end of a grid axis."""
+        return self.cells.layers(axis + 1, [self.cells.shape[axis + 1] if end else -1])
+
     @cached_property
     def copy_indices(self) -> np.ndarray:
         """The targets and the sources of all copies, sorted so that a thread copies its own."""

@@ -6,6 +6,7 @@ All registers lie in one buffer, and each stage is told the offsets of the three
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+import numpy as np
 import torch
 
 from ..._compile import Kernel, get_kernel, kernel_name, start_up_seconds
@@ -13,6 +14,7 @@ from .._pointwise import Pointwise
 from ..integrators._rock_tableau import N_REGISTERS
 from ._flat_grid import BLOCK, FlatGrid
 from ._fused import THREADED_CELLS, apply_step, as_scalars, copy_indices, weight_bits
+from ._scheme import Walls
 from ._step import Step
 
 MAX_STAGES_PER_CALL = 8
@@ -24,8 +26,8 @@ Places = tuple[tuple[int, int, int], ...]  # for each stage, the registers out, 
 class FusedStages:
     """Sets ``out = lerp(lerp(y, x, α), step(x), κ)`` in ``(n_registers, n_species, size)``."""
 
-    def __init__(self, step: Step, grid: FlatGrid, buffers: torch.Tensor) -> None:
-        self._step, self._grid, self._buffers = step, grid, buffers
+    def __init__(self, step: Step, grid: FlatGrid, buffers: torch.Tensor, walls: Walls) -> None:
+        self._step, self._grid, self._buffers, self._walls = step, grid, buffers, walls
         self._threaded = grid.length >= THREADED_CELLS
         n_fused = MAX_OPERATIONS_PER_CALL // len(step.operations)
         self._n_fused = min(max(n_fused, 1), MAX_STAGES_PER_CALL)
@@ -77,7 +79,17 @@ class FusedStages:
             flat.narrow(0, s * size, len(flat) - (n_species - 1) * size) for s in range(n_species)
         ]
         indices = copy_indices(self._grid, flat)
-        return [*species, *species, *indices, *weight_bits(self._step.weights, flat.dtype)]
+        targets = self._grid.copy_indices[0]  # in rising order
+        lines = np.tile([1.0, 0.0], (n_species, len(targets), 1))
+        for s, axis, end, *line in self._walls:
+            lines[s, np.searchsorted(targets, self._grid.ghosts(axis, end).indices())] = line
+        return [
+            *species,
+            *species,
+            *torch.from_numpy(lines).flatten(1),
+            *indices,
+            *weight_bits(self._step.weights, flat.dtype),
+        ]
 
 
 @lru_cache(maxsize=256)
@@ -110,8 +122,8 @@ def _kernel_function(step: Step, ndim: int, n_fused: int) -> Callable[..., None]
     n = len(step.outputs)
 
     def kernel(*arguments: torch.Tensor) -> None:
-        buffers, aliases = arguments[:n], arguments[n : 2 * n]
-        targets, sources, *bits, layout, mixes, mix = arguments[2 * n : -2 * n]
+        buffers, aliases, lines = (arguments[i * n : (i + 1) * n] for i in range(3))
+        targets, sources, *bits, layout, mixes, mix = arguments[3 * n : -2 * n]
         results, errors = arguments[-2 * n : -n], arguments[-n:]
         _, stride, n_mixed, n_blocks, start, *sizes = layout.shape
         weights, offsets = as_scalars(bits, buffers[0]), sizes[: 2 * ndim]
@@ -128,8 +140,11 @@ def _kernel_function(step: Step, ndim: int, n_fused: int) -> Callable[..., None]
             for buffer, value in zip(buffers, values, strict=True):
                 buffer[cells + (start + out)] = value
             copies = torch.arange(active * targets.shape[0], device=mixes.device)
-            for buffer, alias in zip(buffers, aliases, strict=True):
-                buffer[targets[copies].long() + out] = alias[sources[copies].long() + out]
+            for buffer, alias, line in zip(buffers, aliases, lines, strict=True):
+                ghosts = (
+                    alias[sources[copies].long() + out] * line[2 * copies] + line[2 * copies + 1]
+                )
+                buffer[targets[copies].long() + out] = ghosts
         cells = torch.arange((n_mixed - 2) * BLOCK, device=mixes.device)
         for alias, result, error in zip(aliases, results, errors, strict=True):
             *others, last = (alias[cells + i * stride] for i in range(N_REGISTERS))

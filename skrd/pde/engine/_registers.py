@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import torch
@@ -61,7 +61,7 @@ class FlatRegisters:
         self._copies: dict[int, list[Call]] = {}
         self._spare: list[torch.Tensor] = []
         self._fused = (
-            FusedStages(self._step, grid, self._buffers)
+            FusedStages(self._step, grid, self._buffers, scheme.walls)
             if compile and is_ahead_of_time(like)
             else None
         )
@@ -126,7 +126,10 @@ class FlatRegisters:
 
     def _copy_boundary(self, register: int) -> None:
         if register not in self._copies:
-            self._copies[register] = bind_copies(self._grid, self._rows[register])
+            calls = self._copies[register] = bind_copies(self._grid, row := self._rows[register])
+            for s, axis, end, alpha, beta in self._scheme.walls:
+                ghosts, shift = self._grid.ghosts(axis, end).of(row[s]), row.new_tensor(beta)
+                calls.append(partial(torch.add, shift, ghosts, alpha=alpha, out=ghosts))
         for call in self._copies[register]:
             call()
 
@@ -140,12 +143,19 @@ class FlatRegisters:
         """Raise unless a new kernel agrees with eager mode."""
         shape = (2, self._n_species, *[5] * len(self._grid.strides))
         state = sample_values(shape, self._buffers)
-        scheme = replace(self._scheme, maps=dict.fromkeys(self._scheme.maps, np.array(0.5)))
+        scheme = replace(
+            self._scheme,
+            maps=dict.fromkeys(self._scheme.maps, np.array(0.5)),
+            boundary=("neumann",) * len(self._grid.strides),
+            walls=[(0, 0, 1, 0.9, 0.04)],
+        )
         eager, compiled = (FlatRegisters(scheme, 1.0, state, False) for _ in range(2))
         for one in (eager, compiled):
             one._step.weights = sample_weights(self._step)
             one._center.zero_()
-        compiled._fused = FusedStages(compiled._step, compiled._grid, compiled._buffers)
+        compiled._fused = FusedStages(
+            compiled._step, compiled._grid, compiled._buffers, scheme.walls
+        )
         compiled._fused.use(kernel)
         compiled.is_compiled = True
         for n_stages in (5, MAX_STAGES_PER_CALL + 2):
