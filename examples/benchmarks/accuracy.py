@@ -1,7 +1,8 @@
 """Time to a given accuracy, beside exponax and py-pde.
 
 The error is the largest difference from a converged solution of the same system in space, as a
-share of that solution's largest value. The references share no code with skrd. Each library gets
+share of that solution's largest value. The references, from exponax and SciPy, share no code
+with skrd. Each library gets
 its cheapest setting that meets the target, found with knowledge of the answer.
 """
 
@@ -160,23 +161,27 @@ def loosest(solve, start, reference):
     raise AssertionError("No tolerance meets the target.")
 
 
+def settings(job):
+    """Return the start, exponax's best setting, and the tolerances that skrd needs."""
+    start = job.start()
+    five_point, exact = converged(job, start, True), converged(job, start, False)
+    central = loosest(skrd_solver(job), start, five_point)
+    spectral = loosest(skrd_solver(job, space_order="spectral"), start, exact)
+    return start, best_exponax(job, start, exact), central, spectral
+
+
 def compare(jobs):
-    columns = ["skrd", "ratio", "spectral", "ratio", "default rtol", "its error"]
-    yield "warm ms", "exponax", "order × steps", *columns
+    yield "warm ms (ratio)", "exponax", "order × steps", "compiled", "eager", "spectral"
     for name, job in jobs.items():
-        start = job.start()
-        five_point, exact = converged(job, start, True), converged(job, start, False)
-        order, n_steps = best_exponax(job, start, exact)
+        start, (order, n_steps), central, spectral = settings(job)
         solvers = [
             exponax_solver(job, n_steps, order),
-            loosest(skrd_solver(job), start, five_point),
-            loosest(skrd_solver(job, space_order="spectral"), start, exact),
-            skrd_solver(job),
+            partial(central, compile=True),
+            partial(central, compile=False),
+            spectral,
         ]
-        solvers[0](start)
-        theirs, *ours, default = (1e3 * best_time(solve, start, repeats=7) for solve in solvers)
-        cells = [text for ms in ours for text in (f"{ms:.1f}", f"{theirs / ms:.1f}")]
-        cells += [f"{default:.1f}", f"{error(solvers[-1](start), five_point):.0e}"]
+        theirs, *ours = (1e3 * best_time(solve, start, repeats=7) for solve in solvers)
+        cells = (f"{ms:.1f} ({theirs / ms:.2f})" for ms in ours)
         yield name, f"{theirs:.1f}", f"{order} × {n_steps}", *cells
 
 
@@ -257,12 +262,13 @@ def py_pde_robin():
 def walls():
     start = colony()
     reference = robin_reference(start)
-    ours = best_time(loosest(skrd_robin(), start, reference), start)
-    yield "Robin walls, warm", "py-pde, ms", "skrd, ms", "ratio"
-    for name, settings in py_pde_robin().items():
-        solve = next(solve for solve in settings if error(solve(start), reference) < TARGET)
+    needed = loosest(skrd_robin(), start, reference)
+    ours = [best_time(partial(needed, compile=compile), start) for compile in (True, False)]
+    yield "Robin walls, warm ms (ratio)", "py-pde", "skrd, compiled", "eager"
+    for name, options in py_pde_robin().items():
+        solve = next(solve for solve in options if error(solve(start), reference) < TARGET)
         theirs = best_over_threads(solve, start)
-        yield name, f"{1e3 * theirs:.1f}", f"{1e3 * ours:.1f}", f"{theirs / ours:.1f}"
+        yield name, f"{1e3 * theirs:.1f}", *(f"{1e3 * t:.1f} ({theirs / t:.1f})" for t in ours)
 
 
 def first_call(library, job, order, n_steps):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
 
+import accuracy
 import classifiers
 import fits
 import rollouts
@@ -17,6 +18,10 @@ import scaling
 import torch
 
 SECTIONS = {
+    "accuracy": accuracy.warm,
+    "sizes": accuracy.sizes,
+    "walls": accuracy.walls,
+    "first": accuracy.cold,
     "rollouts": rollouts.warm,
     "cliffs": rollouts.cliffs,
     "cold": rollouts.cold,

@@ -58,6 +58,8 @@ def allows_spectral(boundary: Any, ndim: int, mask: Any = None) -> bool:
 
 def read_conditions(text: str, scope: Scope) -> dict[int, Condition]:
     """Return the condition on each species that `text` names."""
+    if text in scope.conditions:
+        return scope.conditions[text]
     names = [same_name(name) for name in scope.species]
     conditions = {}
     for left, right in statements([text]):
@@ -74,7 +76,7 @@ def read_conditions(text: str, scope: Scope) -> dict[int, Condition]:
         if is_value and any(u.label[0] == names.index(name) for u in expression.find("species")):
             raise ValueError(f"The boundary condition {text!r} gives {left} in terms of itself.")
         conditions[names.index(name)] = Condition(is_value, expression)
-    return conditions
+    return scope.conditions.setdefault(text, conditions)
 
 
 def boundary_parameters(

@@ -4,7 +4,7 @@ All registers lie in one buffer, and each stage is told the offsets of the three
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -43,11 +43,11 @@ class FusedStages:
         # Distinct lengths, so that the compiler takes none of them to be equal.
         sizes = [0, *range(2, 6 + 2 * len(self._grid.strides) + 4 * self._n_fused)]
         example = [
-            *self._fixed_arguments(),
+            *self._fixed,
             torch.empty_strided(sizes, [0] * len(sizes)),
             self._buffers.new_zeros(2 * self._n_fused),
             self._buffers.new_zeros(2 * N_REGISTERS),
-            *(torch.zeros_like(self._buffers[0, 0]) for _ in range(2 * len(self._step.outputs))),
+            *(self._buffers[:2].flatten(0, 1)),
         ]
         function = _kernel_function(self._step, len(self._grid.strides), self._n_fused)
         kernel = get_kernel(self.name, function, example, self._threaded, check)
@@ -56,7 +56,7 @@ class FusedStages:
         return kernel is not None
 
     def use(self, kernel: Kernel) -> None:
-        self._kernel, self._fixed = kernel, self._fixed_arguments()
+        self._kernel = kernel
 
     def run(
         self, places: Places, weights: torch.Tensor, mix: torch.Tensor, out: Sequence[torch.Tensor]
@@ -73,7 +73,9 @@ class FusedStages:
         for i, layout in enumerate(layouts):
             self._kernel([*self._fixed, layout, weights[2 * n * i : 2 * n * (i + 1)], *ending])
 
-    def _fixed_arguments(self) -> list[torch.Tensor]:
+    @cached_property
+    def _fixed(self) -> list[torch.Tensor]:
+        """The arguments that are the same in every call."""
         flat, (_, n_species, size) = self._buffers.flatten(), self._buffers.shape
         species = [
             flat.narrow(0, s * size, len(flat) - (n_species - 1) * size) for s in range(n_species)

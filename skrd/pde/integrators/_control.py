@@ -105,8 +105,11 @@ class Controller:
     @torch.no_grad()
     def _first_step(self, method: Method, end: float) -> float:
         """Return a step in which what is not integrated exactly changes the solution a little."""
-        rate = self.system.rate if isinstance(method, Rock) else self.system.reaction
-        if not math.isfinite(speed := self._gauge.speed(rate(self._state, 0.0))):
+        if isinstance(method, Rock):
+            rate = method.slope(self._state, end)
+        else:
+            rate = self.system.reaction(self._state, 0.0)
+        if not math.isfinite(speed := self._gauge.speed(rate)):
             raise self._blow_up()
         return min(end, 3 * self._rtol ** (1 / method.order) / max(speed, 1e-300))
 

@@ -40,6 +40,12 @@ class Rock:
         self._system.charge(n_stages := stages_for(h * radius))
         return self._registers.run(state, *tableau(n_stages), time, h)
 
+    def slope(self, state: torch.Tensor, h: float) -> torch.Tensor:
+        """Return the rate at time 0, from the change in an Euler step."""
+        change = np.zeros((2, N_REGISTERS))
+        change[1, :2] = -1, 1
+        return self._registers.run(state, [Stage(1, 0, 0, 0.0, 1.0, 0.0)], change, 0.0, h)[1] / h
+
 
 class PlainRegisters:
     """Tensors shaped like the state, for any system."""

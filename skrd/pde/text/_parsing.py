@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from .._expression import AXES, FUNCTIONS, SPATIAL, Node, derivative, make, number, species
 
@@ -60,6 +60,7 @@ class Scope:
     def __init__(self, names: Sequence[str], constants: Mapping[str, Node], open: bool) -> None:
         self.species, self.open = tuple(names), open
         self.parameters: list[str] = []
+        self.conditions: dict[str, Any] = {}  # the boundary texts that have been read
         self.known = {same_name(name): species(i, name) for i, name in enumerate(names)}
         for name, node in constants.items():
             if same_name(name) in self.known:
