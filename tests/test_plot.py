@@ -228,6 +228,15 @@ def test_the_diagnosis_of_rivals():
     np.testing.assert_allclose(findings.reaction.std, expected, rtol=1e-3)
 
 
+def test_the_diagnosis_marks_where_the_law_blows_up():
+    frames = simulate("u_t = 0.2 Δu + 0.1 u²", rough(80), 4, substeps=1, save_every=1)
+    model = FCNNRegressor(ndim=1).fit(frames)
+    frames[2] = 1e200
+    display = DiagnosticDisplay.from_estimator(model, frames[2:])
+    assert np.isnan(display.findings[0].residuals[0].rms).tolist() == [True, False]
+    assert list(display.axes_[0, 1].lines[-1].get_xdata()) == [1, 1]
+
+
 def test_the_diagnosis_of_unrelated_rows():
     u0, u1 = make_snapshots(equations.fisher(), n_pairs=3, shape=(20, 30), random_state=0)
     X, y = u0.reshape(3, -1), u1.reshape(3, -1)

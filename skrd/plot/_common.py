@@ -36,6 +36,8 @@ def signed_colors(values: np.ndarray, center: float = 0.0) -> dict[str, Any]:
 
 def _limits(values: np.ndarray) -> np.ndarray:
     """Return the range of the values, less any few that lie as far outside it as hot pixels do."""
+    if np.isnan(values).all():
+        return np.zeros(2)
     low, high = np.nanquantile(values, [FEW, 1 - FEW], method="nearest")
     reach = 3 * (high - low) or np.inf
     near = values[(low - reach <= values) & (values <= high + reach)]

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._validation import check_integer
 from ..fcnn import FCNNRegressor
+from ..fcnn._forecast import Forecaster
 from ..fcnn.data import Reader, Snapshots, fill_fields, spans_of
 from ..pde import as_fields
 
@@ -61,9 +62,14 @@ def shown_axes(estimator: FCNNRegressor) -> tuple[np.ndarray, tuple[str, ...]]:
     return dx[order], tuple((labels.names or "xyz")[axis] for axis in order)
 
 
-def check_timed(estimator: FCNNRegressor, snapshots: Snapshots) -> None:
+def read_snapshots(estimator: FCNNRegressor, X: Any, y: Any, times: Any) -> Snapshots:
+    """Read data as `fit` does, but with gaps allowed, and insist on times if the fit had them."""
+    if y is not None and np.ndim(y) < np.ndim(X):
+        raise ValueError("Expected X and y of one shape. Pass whole fields, not patches.")
+    snapshots = field_reader(estimator, X).read(X, y, times)
     if not (snapshots.has_times or estimator._is_even):
         raise ValueError("Pass times, as to fit: the fitted intervals were not all dt_.")
+    return snapshots
 
 
 def residuals_of(estimator: FCNNRegressor, hop: Hop) -> list[Residuals]:
@@ -74,7 +80,7 @@ def residuals_of(estimator: FCNNRegressor, hop: Hop) -> list[Residuals]:
     moments, lines = [], []
     for part in spans_of(before.shape):
         start = np.asarray(before[part], float)
-        forecast = forecaster.hindcast(fill_fields(start), bounds[part])
+        forecast = _hindcast(forecaster, fill_fields(start), bounds[part])
         residual = np.asarray(after[part], float) - np.where(np.isnan(start), np.nan, forecast)
         is_seen = ~np.isnan(residual)
         total += np.nansum(residual, axis=0)
@@ -88,6 +94,17 @@ def residuals_of(estimator: FCNNRegressor, hop: Hop) -> list[Residuals]:
         Residuals(bounds[:, 1], mean[:, s], np.sqrt(square[:, s]), field[s], every[:, s])
         for s in range(len(field))
     ]
+
+
+def _hindcast(forecaster: Forecaster, fields: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return NaN for each field from which the law blows up, so that a bad fit can be drawn."""
+    try:
+        return forecaster.hindcast(fields, times)
+    except FloatingPointError:
+        if len(fields) == 1:
+            return np.nan * fields
+    singles = zip(fields[:, None], times[:, None], strict=True)
+    return np.concatenate([_hindcast(forecaster, *single) for single in singles])
 
 
 def _ratio(total: np.ndarray, count: np.ndarray) -> np.ndarray:

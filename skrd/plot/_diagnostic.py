@@ -15,7 +15,7 @@ from ..fcnn import FCNNRegressor
 from ..fcnn.data import Snapshots, screen, spans_of
 from ..fcnn.stats._score import TIE
 from ._common import Units, as_text, draw_field, label, label_values, signed_colors, span_of
-from ._data import Residuals, check_timed, field_reader, residuals_of, shown_axes
+from ._data import Residuals, read_snapshots, residuals_of, shown_axes
 from ._law import ReactionDisplay
 
 N_BINS = 40
@@ -87,8 +87,7 @@ class DiagnosticDisplay:
         units : tuple of str
             The units of length, time and value, for the labels.
         """
-        snapshots = field_reader(estimator, X).read(X, y, times)
-        check_timed(estimator, snapshots)
+        snapshots = read_snapshots(estimator, X, y, times)
         estimate = estimator._forecaster().estimate
         if any(estimate.omissions.values()):
             snapshots = screen(snapshots)[0]
@@ -99,7 +98,11 @@ class DiagnosticDisplay:
             reaction = ReactionDisplay._of(estimator, s, units=units)
             counts = _histogram(snapshots, s, reaction.values)
             findings.append(Findings([movie[s] for movie in movies], noise, reaction, counts))
-        title = f"{estimator.equation_:.4g}\nTest of fit: {estimate.verdict}"
+        law = f"{estimator.equation_:.4g}"
+        if estimator.equation is not None:  # the law as it was written, and its names' values
+            values = (f"{name} = {value:.4g}" for name, value in estimator.parameters_.items())
+            law = f"{estimate.text}, with {', '.join(values)}"
+        title = law + f"\nTest of fit: {estimate.verdict}" * bool(estimate.verdict)
         dx, dims = shown_axes(estimator)
         return cls(findings, title, estimator.alternatives_, dx, units, dims).plot(movie)
 
@@ -149,10 +152,13 @@ class DiagnosticDisplay:
             times = self._time_axis(residuals, ax.xaxis)
             handles["root mean square"] = ax.plot(times, residuals.rms, ".-", color="C0")[0]
             handles["mean"] = ax.plot(times, residuals.mean, ".-", color="C1")[0]
+            for time in times[np.isnan(residuals.rms)]:
+                handles["blown up or not seen"] = ax.axvline(time, color="C3", linestyle=":")
         if noise := findings.noise:
             # The later frame's noise is all there, and the law may smooth the earlier one's away.
             handles["noise alone"] = ax.axhspan(noise, 2**0.5 * noise, color="C0", alpha=0.15, lw=0)
         ax.set_ylabel(text)
+        ax.ticklabel_format(scilimits=(-3, 4))  # longer numbers run into each other
         ax.set_title("Residual in time", size=10)
         ax.legend(handles.values(), handles, fontsize=8)
 

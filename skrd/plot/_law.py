@@ -12,7 +12,7 @@ from scipy.optimize import approx_fprime
 from ..fcnn import FCNNRegressor
 from ..pde import Equation
 from ._common import Units, draw_field, label, label_values, signed_colors
-from ._data import check_species, check_timed, field_reader, residuals_of, shown_axes
+from ._data import check_species, read_snapshots, residuals_of, shown_axes
 
 STEP = 1e-6  # relative, of the difference for a slope in a parameter
 
@@ -147,8 +147,7 @@ class ResidualDisplay:
         `X`, `y` and `times` are as for `fit`. `units` are those of length, time and value.
         """
         name = check_species(estimator, species)
-        snapshots = field_reader(estimator, X).read(X, y, times)
-        check_timed(estimator, snapshots)
+        snapshots = read_snapshots(estimator, X, y, times)
         if len(hops := list(snapshots.hops())) > 1:
             raise ValueError(f"Expected one movie; got {len(hops)}. Pass one of them.")
         dx, dims = shown_axes(estimator)

@@ -24,7 +24,7 @@ from ._common import (
     signed_colors,
     value_colors,
 )
-from ._data import as_shown, check_species, check_timed, field_reader, read_fields, shown_axes
+from ._data import as_shown, check_species, read_fields, read_snapshots, shown_axes
 
 PANEL = 1.9  # inches along the side of a square panel, which a colour bar's label also needs
 
@@ -221,18 +221,17 @@ def _schedule(
     """Return the time of each frame, and the frames of any observed movie, not yet read."""
     if n_steps is not None and times is not None:
         raise ValueError("times takes the place of n_steps. Leave one of them out.")
-    if movie is None and n_steps is not None:
-        return estimator.dt_ * np.arange(check_integer(n_steps, "n_steps") + 1), None
+    if n_steps is not None:
+        times = estimator.dt_ * np.arange(check_integer(n_steps, "n_steps") + 1)
     if movie is None and times is None:
         raise ValueError("Say how far to forecast, with n_steps, times or an observed movie.")
     if movie is None:
         return movie_times(times, (np.size(times),)), None
-    snapshots = field_reader(estimator).read(movie, None, times)
-    if len(snapshots.series) > 1:
+    # With n_steps, a movie's own coordinate still says when its frames were taken.
+    snapshots = read_snapshots(estimator, movie, None, times if n_steps is None else None)
+    series, *others = snapshots.series
+    if others:
         raise ValueError(f"Expected one movie as truth; got {len(snapshots.series)}.")
-    series = snapshots.series[0]
-    if n_steps is None:
-        check_timed(estimator, snapshots)
-    elif len(series) != check_integer(n_steps, "n_steps") + 1:
+    if n_steps is not None and len(series) != n_steps + 1:
         raise ValueError(f"Expected truth with {n_steps + 1} frames; got {len(series)}.")
     return series.times, series.frames
