@@ -2,86 +2,112 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.model_selection import train_test_split
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._estimator import Estimator
-from .._torch import resolve_device, to_tensor, unwrap
+from .._torch import default_modes, resolve_device, to_tensor, unwrap
 from .._validation import check_seed
-from . import _design, _inference
-from ._dynamics import Dynamics
-from ._inputs import Mesh, Scaling, find_image_shape
+from . import _design, _inference, _stream
+from ._layout import find_image_shape, has_colours_first
+from ._losses import LOSSES
+from ._migration import from_format_1
 from ._model import Architecture
-from ._training import EarlyStopping, Schedule, Trainer, one_cycle, open_ended, paper_decay
+from ._module import PSBCModule
+from ._samples import Samples, check_sample_weight, class_weights
+from ._scaling import Scaling
+from ._training import (
+    EarlyStopping,
+    Recipe,
+    Run,
+    Trainer,
+    first_state,
+    one_cycle,
+    open_ended,
+    paper_decay,
+)
+from ._weights import Coordinates, coordinates_for
 
 
 class PSBCClassifier(ClassifierMixin, Estimator):
     """Classify samples by evolving them under a trained Allen-Cahn equation.
 
-    The features, scaled into [0, 1], are the initial state U. Each step diffuses U and lets it
-    react by ``u (1 - u) (u - w)``, whose thresholds w are learned. A phase P separates in the same
-    way, and the class is read from the overlap of the two. This is Monteiro's Phase Separation
-    Binary Classifier, extended to several channels and classes.
+    The features, scaled into [0, 1], are the initial state U. Each step moves U by diffusion and
+    drift, and lets it react by ``u (1 - u) (u - w)``, whose thresholds w are learned. A phase P
+    follows the same reaction from 1/2, and the class is read from the overlap of the two. This is
+    Monteiro's Phase Separation Binary Classifier, extended to several channels and classes.
+
+    By default the transport is a learned stencil, onto a mesh that coarsens from step to step.
+    Changing a parameter marked † selects the paper's: implicit diffusion on a fixed mesh.
 
     Parameters
     ----------
     n_steps : int or "auto", default="auto"
-        Time steps (layers). "auto" is 3 for images of more than two classes, and else 2.
+        Time steps (layers). "auto" is 3 for images and signals, and 2 for tables. On a fixed mesh
+        it is also 2 for two classes.
     n_channels : int or "auto", default="auto"
-        Copies of U that evolve side by side. "auto" is 16 for images and 12 for tables.
+        Copies of U that evolve side by side. "auto" is 64; on a fixed mesh, 16 for images and 12
+        for tables.
     n_partitions : int or "auto", default="auto"
-        Weights for each step and channel, at most one a cell; a run of consecutive cells shares
+        † Weights for each step and channel, at most one a cell; a run of consecutive cells shares
         one. "auto" gives each cell its own P, and its own α too unless the samples are images.
     share_steps : int, default=1
-        Consecutive steps that share their weights.
+        † Consecutive steps that share their weights.
     epsilon : float, "learn" or "auto", default="auto"
-        Diffusion strength. "learn" trains one for each step, channel and axis. "auto" does so
-        for images, and gives tables no diffusion.
-    boundary : {"neumann", "periodic"}, default="neumann"
-        The boundary condition of diffusion.
+        † The strength of implicit diffusion. "learn" trains one for each step, channel and axis.
+        On a fixed mesh, "auto" does so for images, and gives tables no diffusion.
+    boundary : {"auto", "absorbing", "neumann", "reflect", "periodic"}, default="auto"
+        What lies beyond an edge: zero (for stencils only), the edge cell, its neighbour (the
+        paper's Neumann condition), or the other end. "auto" is "absorbing" for stencils, and
+        "reflect" on a fixed mesh.
     phase : {"subordinate", "scalar", "none"}, default="subordinate"
-        One P for each partition, one P in all, or no phase (two classes only).
+        † One P for each partition, one P in all, or no phase (two classes only).
     basis : {"partition", "pca"}, default="partition"
-        With "pca", α is a combination of the leading principal components.
+        † With "pca", α is a combination of the leading principal components.
     coupling : bool, default=True
-        Let each channel's threshold depend on the other channels at the same cell.
+        † Let each channel's threshold depend on the other channels at the same cell.
     scheme : {"exponential", "euler"}, default="exponential"
-        How the reaction is integrated: exactly for a fixed ``u - w``, or by the paper's Euler
+        † How the reaction is integrated: exactly for a fixed ``u - w``, or by the paper's Euler
         step with its rule for the time step.
     dt : float or "auto", default="auto"
-        The time step of U, which for Euler's scheme is a cap. "auto" is 4 for images, 1 for
-        tables, and the paper's 0.2 for Euler's scheme.
+        The time step of U, which for Euler's scheme is a cap. "auto" is 4 for images and signals,
+        1 for tables, and the paper's 0.2 for Euler's scheme.
     image_shape : tuple, "auto" or None, default="auto"
-        ``(height, width)`` or ``(height, width, colours)``. "auto" takes the shape of the samples,
-        or a square if the features fill one and neighbours in it correlate. `None` is a 1-D chain.
+        ``(length,)`` for a signal, ``(height, width)``, or that with colours last or first.
+        "auto" takes the shape of the samples, and finds square images and signals in plain rows.
+        `None` is a table, which on a fixed mesh is a 1-D chain.
     coarsen : int or "auto", default="auto"
-        U lives on blocks of this many pixels a side. "auto" keeps an image's axes to 16 cells.
+        † U lives on blocks of this many pixels a side. On a fixed mesh, "auto" keeps an image's
+        axes to 16 cells.
     center : bool, default=False
-        Subtract the training mean from the features, as the paper does.
+        † Subtract the training mean from the features, as the paper does.
     loss : {"log", "squared"}, default="log"
-        Cross-entropy, or the paper's squared error of the overlap S.
+        † Cross-entropy, or the paper's squared error of the overlap S.
     l2_penalty : float, default=1.0
-        With the log loss, the pull of P towards 1/2; like ``1 / C`` of `LogisticRegression`.
+        With the log loss, the pull of P towards 1/2, and for tables of the couplings towards
+        none; like ``1 / C`` of `LogisticRegression`.
     max_shift : float, default=0.04
-        In training, shift and stretch each image at random by up to this share of its size.
+        In training, shift each image or signal at random by up to this share of its size, and
+        stretch and shear an image in proportion.
     learning_rate : float, default=0.02
-        Adam's peak rate for all weights but β.
+        The peak rate for all weights but β.
     phase_learning_rate : float or "auto", default="auto"
         The rate for β. "auto" is ``1.5 * learning_rate / n_steps``.
     schedule : {"one_cycle", "decay"}, default="one_cycle"
         The rates rise and then fall to zero, or shrink by 1% every five updates as in the paper.
     batch_size : int or "auto", default="auto"
-        "auto" is 32 to 128, by the number of samples.
+        "auto" is 32 to 256, by the kind and the number of samples.
     max_iter : int or "auto", default="auto"
-        Epochs. "auto" is 6 for two classes and 12 for more, or as many as a small set needs.
+        Epochs. "auto" is 6 for images and signals and 20 for tables (on a fixed mesh, 6 for two
+        classes and 12 for more), or as many as a small set needs.
     early_stopping : bool, default=False
         Hold out samples, keep the epoch that classifies them best, and stop when none improves.
     validation_fraction : float, default=0.1
@@ -95,7 +121,8 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     device : str or torch.device, optional
         By default CUDA when present, and else the CPU.
     compile : bool or "auto", default="auto"
-        Whether to compile the reaction for training. "auto" does not: on a CPU it gains nothing.
+        Whether to compile the reaction for training. "auto" does so for a fit that is long enough
+        to repay it.
     random_state : int or RandomState, optional
         Seeds the first weights, the order of the samples and their shifts.
     verbose : bool, default=False
@@ -111,8 +138,12 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         The thresholds of P.
     coupling_ : ndarray of shape (n_steps, n_channels, n_channels)
         Channel i has the threshold ``alpha_[step, i] + coupling_[step, i] @ U``.
+    stencils_ : list of ndarray of shape (n_distinct, n_sources, height, width)
+        Each step's transport; empty on a fixed mesh. The first step's sources are the colours, or
+        a table's columns. If a step has only `n_distinct` stencils, channel i is still a copy of
+        channel ``i % n_distinct``, and its own α and coupling are not read.
     epsilon_ : ndarray of shape (n_steps, n_channels, 2)
-        Diffusion along the rows' axis and the columns', in cells of the mesh.
+        Implicit diffusion along the rows' axis and the columns', in cells of the mesh.
     dt_u_, dt_p_ : float
         The time steps.
     gain_, intercept_ : float, ndarray of shape (n_outputs,)
@@ -122,11 +153,11 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     components_ : ndarray of shape (n_alphas, n_cells) or None
         The basis of α, with ``basis="pca"``.
     image_shape_, mesh_shape_ : tuple
-        The images' shape, or `None`, and the grid that U lives on.
+        The shape of an image or a signal, or `None`, and the grid that U ends on.
     n_weights_ : int
         How many numbers were trained.
     n_iter_, n_samples_seen_ : int
-        Epochs run, and samples passed in, over all calls since the weights were drawn.
+        Epochs run, and samples passed in, over all calls since the last new `fit`.
     loss_curve_, validation_scores_ : list of float
         The mean loss of each epoch and, with early stopping, the held-out accuracy after it.
 
@@ -139,16 +170,20 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     >>> model.score(X[200:], y[200:]) > 0.97
     True
     >>> model.evolve(X[:5]).shape
-    (5, 3, 16, 64)
+    (5, 4, 64, 64)
     """
 
     alpha_: np.ndarray
     beta_: np.ndarray
+    coupling_: np.ndarray
+    epsilon_: np.ndarray
+    stencils_: list[np.ndarray]
     dt_u_: float
     dt_p_: float
     gain_: float
-    _scaling: tuple[Any, ...]
     intercept_: np.ndarray
+    _held: _stream.Rows
+    _weight_seen: float
 
     def __init__(
         self,
@@ -158,7 +193,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         n_partitions: int | str = "auto",
         share_steps: int = 1,
         epsilon: float | str = "auto",
-        boundary: str = "neumann",
+        boundary: str = "auto",
         phase: str = "subordinate",
         basis: str = "partition",
         coupling: bool = True,
@@ -232,39 +267,49 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         training = {"loss": "squared", "batch_size": 32, "max_iter": 20, "early_stopping": True}
         return cls(**{**model, **data, **rates, **training, **overrides})
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Train on rows ``(n, n_features)`` or images ``(n, height, width[, colours])``."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on rows ``(n, n_features)`` or images ``(n, height, width[, colours])``.
+
+        A `sample_weight` of 2 gives the same model as passing that sample twice.
+        """
         is_new = not (self.warm_start and hasattr(self, "classes_"))
         with self._fitting(afresh=is_new):
-            rng = check_seed(self.random_state)
-            features, labels, trainer = self._prepare(X, y, None, is_new, rng)
-            rows, held = np.arange(len(labels)), None
-            if self.early_stopping:
-                n_held = max(round(self.validation_fraction * len(rows)), len(self.classes_))
-                rows, held = train_test_split(
-                    rows, test_size=n_held, random_state=rng, stratify=labels
+            params, rng = _design.checked(self.get_params()), check_seed(self.random_state)
+            samples = Samples.distinct(*self._read_labelled(X, y, sample_weight, None, is_new))
+            if is_new:
+                self._initialize(params, samples, rng)
+            samples, held_out = self._weighted(samples), None
+            self._weight_seen += float(samples.weights.sum())
+            self._held, self._is_settled = (), True
+            evidence = max(samples.weights.sum(), len(samples.rows))
+            if params["early_stopping"]:
+                n = len(samples.rows)
+                n_held = max(round(params["validation_fraction"] * n), len(self.classes_))
+                parts = train_test_split(
+                    np.arange(n), test_size=n_held, random_state=rng, stratify=samples.labels
                 )
-            n_batches, start = -(-len(rows) // trainer.recipe.batch_size), trainer.adam.n_updates
-            n_epochs = _design.choose_n_epochs(
-                self.max_iter, n_batches, self.image_shape_ is not None, len(self.classes_)
-            )
+                samples, held_out = map(samples.take, parts)
+            samples, coordinates = samples.levelled(), self._coordinates(params)
+            recipe = _design.choose_recipe(params, coordinates, len(samples.rows))
+            n_batches = -(-len(samples.rows) // recipe.batch_size)
+            n_epochs = _design.choose_n_epochs(params, coordinates, n_batches)
             rate = one_cycle(n_epochs * n_batches) if self.schedule == "one_cycle" else paper_decay
-            self._train(
-                trainer,
-                features,
-                labels,
-                rows,
-                held,
-                n_epochs,
-                lambda done: rate(done - start),
-                rng,
-            )
+            compile = _design.should_compile(params, coordinates, n_epochs * len(samples.rows))
+            run = Run(samples, evidence, n_epochs, rate, compile)
+            self._train(coordinates, recipe, run, rng, held_out)
         return self
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Train for one epoch on these samples.
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Train for one epoch on these samples. The first call needs all the `classes`.
 
-        The first call needs all the `classes`, and its samples fix the scale of the features.
+        The layout and the scale of the features are settled once 128 samples have come. Until
+        then, and while chunks are smaller than a batch, the estimator holds the latest samples.
         """
         is_new = not hasattr(self, "classes_")
         if is_new and classes is None:
@@ -274,12 +319,37 @@ class PSBCClassifier(ClassifierMixin, Estimator):
                 "partial_fit cannot see the balance of the classes. Pass class_weight as a dict."
             )
         with self._fitting(afresh=is_new):
-            rng = check_seed(self.random_state)
-            features, labels, trainer = self._prepare(X, y, classes, is_new, rng)
-            trainer.recipe.n_samples = self.n_samples_seen_
-            rng = np.random.RandomState([rng.randint(2**31), trainer.adam.n_updates])
+            params, rng = _design.checked(self.get_params()), check_seed(self.random_state)
+            chunk = self._read_labelled(X, y, sample_weight, classes, is_new)
+            held, n_new = self._held, len(chunk[0])
+            self._weight_seen += float(self._weighted(Samples.distinct(*chunk)).weights.sum())
+            is_short = not self._is_settled or n_new < _stream.MIN_BATCH
+            pool = _stream.joined(held, chunk) if is_short else ()
+            if not self._is_settled and _stream.n_distinct(pool) > _stream.n_distinct(held):
+                chunk, held, n_new = pool, (), len(pool[0])
+                self._initialize(params, Samples.distinct(*chunk), rng)
+            self._is_settled |= self.n_samples_seen_ >= _stream.N_HELD
+            is_needed = not self._is_settled or n_new < _stream.MIN_BATCH
+            self._held = _stream.latest(pool) if is_needed else ()
+
+            coordinates, n_updates = self._coordinates(params), self._training["n_updates"]
+            rng = np.random.RandomState([rng.randint(2**31), n_updates])
+            recipe = _design.choose_recipe(params, coordinates, n_new)
+            size = min(recipe.batch_size, _stream.MIN_BATCH)
+            chunk, novelty = _stream.filled(chunk, held, size, rng), min(n_new / size, 1)
+            samples = self._weighted(Samples.distinct(*chunk))
+            # A chunk of heavy samples counts for more than a chunk of light ones.
+            usual = len(chunk[0]) * self._weight_seen / self.n_samples_seen_
             rate = open_ended if self.schedule == "one_cycle" else paper_decay
-            self._train(trainer, features, labels, np.arange(len(labels)), None, 1, rate, rng)
+            run = Run(
+                samples.levelled(samples.weights.sum() / (usual or 1)),
+                evidence=max(self._weight_seen, self.n_samples_seen_),
+                n_epochs=1,
+                schedule=lambda done: rate(novelty * (n_updates + done)),
+                compile=params["compile"] is True,
+                novelty=novelty,
+            )
+            self._train(coordinates, recipe, run, rng, None)
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
@@ -295,138 +365,137 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the probability of each class. With the squared loss these are the overlaps S."""
         scores = self._scores(self._read(X))
-        if len(self.classes_) == 2:
-            scores = np.c_[-scores, scores]
-            return expit(scores) if self._loss == "log" else (scores + 0.5).clip(0, 1)
-        return softmax(
-            scores if self._loss == "log" else np.log((scores + 0.5).clip(1e-12)), axis=1
-        )
+        return LOSSES[self._loss].probabilities(scores)
 
     def evolve(self, X: ArrayLike) -> np.ndarray:
         """Return U at every step, shaped ``(n, n_steps + 1, n_channels, n_features)``.
 
-        Step 0 is the scaled features. On a coarser mesh, later steps repeat a cell over its pixels.
+        Step 0 is the scaled features. Later steps repeat each cell over the features in it.
         """
         features = self._read(X)
-        return _inference.trajectory(*self._model(), Scaling(*self._scaling), features)
+        return _inference.trajectory(self.to_torch(), features)
+
+    def to_torch(self) -> PSBCModule:
+        """Return a module that computes `decision_function` from a tensor of samples.
+
+        It is differentiable in the samples and in its parameters, which are copies of `alpha_`,
+        `beta_`, `coupling_`, `stencils_`, `epsilon_` and `intercept_`.
+        """
+        check_is_fitted(self)
+        with default_modes():
+            return PSBCModule(vars(self), resolve_device(self.device))
 
     @property
     def phase_(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self._model()[1].phase().numpy(force=True)
+        with default_modes():
+            return self.to_torch().dynamics().phase().numpy(force=True)
+
+    def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        return from_format_1(state)
 
     def _read(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        rows, shape = _flatten(X)
-        if len(shape) > 1 and self.image_shape_ not in (None, shape):
-            raise ValueError(f"Expected images of shape {self.image_shape_}; got {shape}.")
-        return validate_data(self, rows, reset=False)
+        return validate_data(self, self._rows(X)[0], reset=False)
 
-    def _prepare(
-        self, X: Any, y: Any, classes: ArrayLike | None, is_new: bool, rng: np.random.RandomState
-    ) -> tuple[np.ndarray, np.ndarray, Trainer]:
-        """Return the features, the class numbers and a trainer, and set the model up if new."""
+    def _rows(self, X: Any) -> tuple[Any, tuple[int, ...]]:
         rows, shape = _flatten(X)
+        if shape and (known := self._sample_shape or self.image_shape_) not in (None, shape):
+            raise ValueError(f"Expected images of shape {known}; got {shape}.")
+        return rows, shape
+
+    def _read_labelled(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, is_new: bool
+    ) -> _stream.Rows:
+        """Return the features, class numbers and weights, and count them as seen."""
+        rows, shape = _flatten(X) if is_new else self._rows(X)
         features, y = validate_data(self, rows, unwrap(y), reset=is_new)
         check_classification_targets(y)
         if is_new:
             self.classes_ = unique_labels(y if classes is None else unwrap(classes))
             if len(self.classes_) < 2:
                 raise ValueError("PSBCClassifier needs at least 2 classes; got 1 class.")
-            self.image_shape_ = find_image_shape(
-                features, self.image_shape, shape or features.shape[1:]
-            )
+            self._sample_shape, self._is_settled = shape, False
+            self._held = ()
+            self.n_samples_seen_, self._weight_seen = 0, 0.0
+            self.loss_curve_: list[float] = []
+            self.validation_scores_: list[float] = []
         declared = self.classes_ if classes is None else unique_labels(unwrap(classes))
         if not (np.isin(y, self.classes_).all() and np.array_equal(declared, self.classes_)):
             raise ValueError(f"The classes {self.classes_} cannot change; got {np.unique(y)}.")
-        is_image = self.image_shape_ is not None
-        structure = _design.choose_structure(
-            self, features.shape[1], self.image_shape_, len(self.classes_)
+        self.n_samples_seen_ += len(y)
+        weights = check_sample_weight(sample_weight, len(y))
+        return features, np.searchsorted(self.classes_, y), weights
+
+    def _weighted(self, samples: Samples) -> Samples:
+        of_class = class_weights(self.class_weight, self.classes_, samples)
+        return samples._replace(weights=samples.weights * of_class[samples.labels])
+
+    def _initialize(
+        self, params: _design.Params, samples: Samples, rng: np.random.RandomState
+    ) -> None:
+        given = self._sample_shape or (self.n_features_in_,)
+        self.image_shape_ = find_image_shape(samples, self.image_shape, given)
+        self._colours_first = has_colours_first(self.image_shape_, self.image_shape)
+        self._structure, self._loss = self._choose_structure(params), params["loss"]
+        model = Architecture.of(self._structure)
+        scaling = Scaling.of(
+            samples,
+            pixels=model.is_spatial,
+            standardise=model.has_stencils and not model.is_spatial,
+            center=params["center"],
         )
-        recipe = _design.choose_recipe(self, self.classes_, y, is_image, structure["n_steps"])
-        if is_new:
-            self._initialize(structure, recipe.loss, features, rng)
-        elif (structure, recipe.loss) != (self._structure, self._loss):
+        self._scaling: tuple[Any, ...] = tuple(scaling)
+        self.mesh_shape_, self.components_ = model.grid, None
+        if params["basis"] == "pca":
+            self.components_ = _design.principal_components(
+                samples, scaling, model.mesh, model.n_alphas
+            )
+        self._training = first_state(
+            coordinates_for(model), LOSSES[self._loss], self._weighted(samples), scaling, rng
+        )
+        self.n_weights_ = sum(value.size for value in self._training["weights"].values())
+
+    def _choose_structure(self, params: _design.Params) -> dict[str, Any]:
+        return _design.choose_structure(
+            params, self.n_features_in_, self.image_shape_, self._colours_first, len(self.classes_)
+        )
+
+    def _coordinates(self, params: _design.Params) -> Coordinates:
+        if (self._choose_structure(params), params["loss"]) != (self._structure, self._loss):
             raise ValueError(
                 "The model's structure or loss has changed, so training cannot go on. "
                 "Call fit without warm_start."
             )
-        self.n_samples_seen_: int = len(y) + (0 if is_new else self.n_samples_seen_)
-        trainer = Trainer(self._architecture(), recipe, self._training)
-        return features, np.searchsorted(self.classes_, y), trainer
-
-    def _initialize(
-        self, structure: dict[str, Any], loss: str, features: np.ndarray, rng: np.random.RandomState
-    ) -> None:
-        mesh = Mesh(*structure["mesh"])
-        scaling = Scaling.of(features, self.image_shape_ is not None, self.center)
-        self._structure, self._loss, self._scaling = structure, loss, tuple(scaling)
-        self.mesh_shape_, self.components_ = mesh.grid, None
-        if self.basis == "pca":
-            n_components = structure["n_alphas"]
-            self.components_ = _design.principal_components(features, scaling, mesh, n_components)
-        model = self._architecture()
-        level = float(scaling(features[:: len(features) // 1000 + 1], model.device).mean())
-        self._training = Trainer.new_state(model, loss, rng, level)
-        self.n_weights_ = sum(value.size for value in self._training["weights"].values())
-        self.loss_curve_: list[float] = []
-        self.validation_scores_: list[float] = []
+        basis, device = self.components_, resolve_device(self.device)
+        components = None if basis is None else to_tensor(basis, np.float32, device)
+        return coordinates_for(Architecture.of(self._structure), components)
 
     def _train(
         self,
-        trainer: Trainer,
-        features: np.ndarray,
-        labels: np.ndarray,
-        rows: np.ndarray,
-        held: np.ndarray | None,
-        n_epochs: int,
-        schedule: Schedule,
+        coordinates: Coordinates,
+        recipe: Recipe,
+        run: Run,
         rng: np.random.RandomState,
+        held_out: Samples | None,
     ) -> None:
-        scaling, device = Scaling(*self._scaling), trainer.architecture.device
-
-        def held_out_accuracy(attributes: dict[str, Any]) -> float:
+        def accuracy(samples: Samples, attributes: dict[str, Any]) -> float:
             self._assign(attributes)
-            correct = _best_class(self._scores(features[held])) == labels[held]
-            return float(np.average(correct, weights=trainer.recipe.class_weight[labels[held]]))
+            best = _best_class(self._scores(samples.features[samples.rows]))
+            return float(np.average(best == samples.labels, weights=samples.weights))
 
-        def scaled(chosen: np.ndarray) -> torch.Tensor:
-            return scaling(features[chosen], device)
-
-        stopping = None if held is None else EarlyStopping(held_out_accuracy, self.n_iter_no_change)
-        fitted, losses, scores = trainer.train(
-            scaled, labels, rows, n_epochs, schedule, rng, stopping
-        )
+        stopping = None
+        if held_out is not None:
+            stopping = EarlyStopping(partial(accuracy, held_out), self.n_iter_no_change)
+        scaling, device = Scaling(*self._scaling), resolve_device(self.device)
+        trainer = Trainer(coordinates, recipe, scaling, self._training, device)
+        fitted, losses, scores = trainer.train(run, rng, stopping)
         self._assign(fitted)
         self.loss_curve_ = [*self.loss_curve_, *losses]
         self.validation_scores_ = [*self.validation_scores_, *scores]
         self.n_iter_ = len(self.loss_curve_)
 
-    def _architecture(self) -> Architecture:
-        device = resolve_device(self.device)
-        components = (
-            None if self.components_ is None else to_tensor(self.components_, np.float32, device)
-        )
-        fields = {**self._structure, "mesh": Mesh(*self._structure["mesh"])}
-        return Architecture(**fields, components=components, device=device)
-
-    def _model(self) -> tuple[Architecture, Dynamics]:
-        """Build the equations from the public attributes, so that weights can be set by hand."""
-        model = self._architecture()
-        steps = {
-            name: to_tensor(getattr(self, f"{name}_"), np.float32, model.device)
-            for name in ("alpha", "beta", "coupling", "epsilon")
-        }
-        steps = {
-            name: value
-            for name, value in steps.items()
-            if name == "alpha" or (value.numel() if name == "beta" else value.any())
-        }
-        return model, model.dynamics(steps, (float(self.dt_u_), float(self.dt_p_)))
-
     def _scores(self, features: np.ndarray) -> np.ndarray:
-        overlap = _inference.overlap(*self._model(), Scaling(*self._scaling), features)
-        return self.gain_ * overlap + self.intercept_
+        return _inference.scores(self.to_torch(), features)
 
 
 def _flatten(X: Any) -> tuple[Any, tuple[int, ...]]:

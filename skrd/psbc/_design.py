@@ -1,11 +1,11 @@
 """The classifier's parameters, validated and with each "auto" settled for the data at hand."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from sklearn.decomposition import PCA
-from sklearn.utils.class_weight import compute_class_weight
 
 from .._compile import COMPILE_OPTIONS
 from .._torch import CPU
@@ -17,131 +17,196 @@ from .._validation import (
     check_verbose,
     is_keyword,
 )
-from ._inputs import Mesh, Scaling
+from ._losses import LOSSES
+from ._mesh import Mesh
+from ._samples import Samples
+from ._scaling import Scaling, as_float_tensor, scale
+from ._schemes import SCHEMES
+from ._stencils import PADDING, Stage, plan_stages
 from ._training import Recipe
+from ._weights import Coordinates
 
-if TYPE_CHECKING:
-    from ._classifier import PSBCClassifier
+Params = Mapping[str, Any]
 
-MIN_UPDATES = {"image": 500, "table": 300}  # small data sets take more epochs to get there
+MAX_FIXED_MESH = 16  # cells along an image's axis, with coarsen="auto"
+# Values of the state over a whole fit: minutes of work, of which compiling saves up to a tenth.
+MIN_COMPILED_VALUES = 2 * 10**10
+
+# Any other value of one of these asks for the paper's transport: implicit diffusion on one mesh.
+STENCIL_SETTINGS = {
+    "epsilon": "auto",
+    "coarsen": "auto",
+    "n_partitions": "auto",
+    "share_steps": 1,
+    "phase": "subordinate",
+    "basis": "partition",
+    "coupling": True,
+    "scheme": "exponential",
+    "center": False,
+    "loss": "log",
+}
+OPTIONS: dict[str, tuple[Any, ...]] = {
+    "boundary": ("auto", "absorbing", *PADDING),
+    "phase": ("subordinate", "scalar", "none"),
+    "basis": ("partition", "pca"),
+    "scheme": tuple(SCHEMES),
+    "loss": tuple(LOSSES),
+    "schedule": ("one_cycle", "decay"),
+    "compile": COMPILE_OPTIONS,
+    **dict.fromkeys(("coupling", "center", "early_stopping", "warm_start"), (True, False)),
+}
+
+
+def checked(params: Params) -> Params:
+    """Return the parameters that need no data to check, with `None` for a number left to "auto"."""
+    plain = {name: check_option(params[name], name, options) for name, options in OPTIONS.items()}
+    for name in ("n_steps", "n_channels", "n_partitions", "coarsen", "batch_size", "max_iter"):
+        plain[name] = None if is_keyword(params[name]) else check_integer(params[name], name)
+    for name in ("dt", "phase_learning_rate"):
+        plain[name] = None if is_keyword(params[name]) else check_real(params[name], name)
+    for name in ("share_steps", "n_iter_no_change"):
+        plain[name] = check_integer(params[name], name)
+    for name, below in (("learning_rate", math.inf), ("validation_fraction", 1)):
+        plain[name] = check_real(params[name], name, below=below)
+    for name, below in (("l2_penalty", math.inf), ("max_shift", 0.25)):
+        plain[name] = check_real(params[name], name, allow_zero=True, below=below)
+    if not (is_keyword(params["epsilon"]) or is_keyword(params["epsilon"], "learn")):
+        plain["epsilon"] = check_real(params["epsilon"], "epsilon", allow_zero=True)
+    plain["verbose"] = check_verbose(params["verbose"])
+    plain["stencils"] = all(params[name] == value for name, value in STENCIL_SETTINGS.items())
+    return {**params, **plain}
 
 
 def choose_structure(
-    params: "PSBCClassifier", n_features: int, image_shape: tuple[int, ...] | None, n_classes: int
+    params: Params,
+    n_features: int,
+    image_shape: tuple[int, ...] | None,
+    colours_first: bool,
+    n_classes: int,
 ) -> dict[str, Any]:
-    """Return the fields of an `Architecture` that can be saved as they are."""
-    is_image, n_outputs = image_shape is not None, 1 if n_classes == 2 else n_classes
-    mesh = Mesh.of(image_shape, n_features, _integer_or_auto(params.coarsen, "coarsen", None))
-    n_channels = _integer_or_auto(params.n_channels, "n_channels", 16 if is_image else 12)
-    n_parts = _integer_or_auto(params.n_partitions, "n_partitions", None)
-    n_parts = n_parts and min(n_parts, mesh.n_cells)
-    if n_channels < mesh.image[2]:
-        raise ValueError(
-            f"Images of shape {image_shape} need n_channels of at least {mesh.image[2]}, one for "
-            f"each colour; got {n_channels}. If the colours are not the last axis, move them there."
-        )
-    phase = check_option(params.phase, "phase", ("subordinate", "scalar", "none"))
-    if phase == "none" and n_classes > 2:
+    """Return the saved form of an `Architecture`."""
+    if params["phase"] == "none" and n_classes > 2:
         raise ValueError(
             f"phase='none' separates two classes only; got {n_classes}. Keep the phase, or wrap "
             "the classifier in OneVsOneClassifier."
         )
-    if is_keyword(params.epsilon) or is_keyword(params.epsilon, "learn"):
-        # The columns of a table are not neighbours.
-        epsilon = None if is_image or params.epsilon == "learn" else 0.0
+    image = _image(image_shape, colours_first) if image_shape else None
+    if params["stencils"]:
+        # The columns of a table are like the colours of a single pixel.
+        design = _with_stencils(params, image or (1, 1, n_features), colours_first)
     else:
-        epsilon = check_real(params.epsilon, "epsilon", allow_zero=True)
-    is_pca = check_option(params.basis, "basis", ("partition", "pca")) == "pca"
-    # By default an image reacts alike everywhere, and only its phase knows about position.
-    n_alphas = n_parts or (min(mesh.n_cells, 16) if is_pca else 1 if is_image else mesh.n_cells)
-    n_steps = _integer_or_auto(params.n_steps, "n_steps", 3 if is_image and n_classes > 2 else 2)
-    scheme = check_option(params.scheme, "scheme", ("exponential", "euler"))
-    usual_dt = 0.2 if scheme == "euler" else 4.0 if is_image else 1.0
+        design = _on_a_fixed_mesh(params, image, n_features, colours_first, n_classes)
+    stages, n_outputs = design["stages"], 1 if n_classes == 2 else n_classes
+    last = stages[-1]
+    values = math.prod(last.grid) * (n_outputs + 8) + last.n_channels
     check_memory(
-        200.0 * n_steps * n_channels * (mesh.n_cells * (n_outputs + 8) + n_channels),
-        f"A model with {n_steps} steps and {n_channels} channels",
-        "Lower n_steps or n_channels, or raise coarsen.",
+        200.0 * last.n_channels * (len(stages) * values + math.prod(stages[0].stencil)),
+        f"A model with {len(stages)} steps and {last.n_channels} channels",
+        "Lower n_steps or n_channels.",
     )
-    return {
-        "mesh": tuple(mesh),
-        "n_steps": n_steps,
-        "share_steps": min(check_integer(params.share_steps, "share_steps"), n_steps),
-        "n_channels": n_channels,
+    return design | {
+        "mesh": tuple(design["mesh"]),
+        "stages": [tuple(stage) for stage in stages],
+        "share_steps": min(params["share_steps"], len(stages)),
         "n_outputs": n_outputs,
-        "n_alphas": n_alphas,
-        "n_phases": {"subordinate": n_parts or mesh.n_cells, "scalar": 1, "none": 0}[phase],
-        "coupled": check_option(params.coupling, "coupling", (True, False)) and n_channels > 1,
-        "epsilon": epsilon,
-        "scheme": scheme,
-        "dt": usual_dt if is_keyword(params.dt) else check_real(params.dt, "dt"),
-        "boundary": check_option(params.boundary, "boundary", ("neumann", "periodic")),
+        "scheme": params["scheme"],
+        "dt": params["dt"] or SCHEMES[params["scheme"]].usual_dt(design["is_spatial"]),
+    }
+
+
+def _image(shape: tuple[int, ...], colours_first: bool) -> tuple[int, ...]:
+    """Return ``(height, width, colours)``; a signal is one row."""
+    if len(shape) < 3:
+        return *(1, *shape)[-2:], 1
+    return (*shape[1:], shape[0]) if colours_first else shape
+
+
+def _with_stencils(params: Params, image: tuple[int, ...], colours_first: bool) -> dict[str, Any]:
+    is_spatial = image[:2] != (1, 1)
+    n_steps = params["n_steps"] or (3 if is_spatial else 2)
+    stages = plan_stages(image, n_steps, params["n_channels"] or 64)
+    return {
+        "mesh": Mesh(image, image[:2], colours_first),
+        "stages": stages,
+        "n_alphas": 1,
+        "n_phases": math.prod(stages[-1].grid),
+        "coupled": True,
+        "epsilon": 0.0,
+        "boundary": "absorbing" if params["boundary"] == "auto" else params["boundary"],
+        "is_spatial": is_spatial,
+    }
+
+
+def _on_a_fixed_mesh(
+    params: Params,
+    image: tuple[int, ...] | None,
+    n_features: int,
+    colours_first: bool,
+    n_classes: int,
+) -> dict[str, Any]:
+    is_spatial, image = image is not None, image or (n_features, 1, 1)
+    blocks = [params["coarsen"] or (-(-n // MAX_FIXED_MESH) if is_spatial else 1) for n in image]
+    grid = tuple(-(-n // block) for n, block in zip(image[:2], blocks, strict=False))
+    n_cells, n_channels = math.prod(grid), params["n_channels"] or (16 if is_spatial else 12)
+    if n_channels < image[2]:
+        raise ValueError(
+            f"With implicit diffusion, n_channels must be at least {image[2]}, one for each "
+            f"colour; got {n_channels}."
+        )
+    if params["boundary"] == "absorbing":
+        raise ValueError(f"With implicit diffusion, boundary must be one of {', '.join(PADDING)}.")
+    n_parts = params["n_partitions"] and min(params["n_partitions"], n_cells)
+    # By default an image reacts alike everywhere, and only its phase knows about position.
+    n_alphas = min(n_cells, 16) if params["basis"] == "pca" else 1 if is_spatial else n_cells
+    n_steps = params["n_steps"] or (3 if is_spatial and n_classes > 2 else 2)
+    # The columns of a table are not neighbours.
+    epsilons = {"auto": None if is_spatial else 0.0, "learn": None}
+    return {
+        "mesh": Mesh(image, grid, colours_first),
+        "stages": [Stage(n_channels, grid, (), ())] * n_steps,
+        "n_alphas": n_parts or n_alphas,
+        "n_phases": {"subordinate": n_parts or n_cells, "scalar": 1, "none": 0}[params["phase"]],
+        "coupled": params["coupling"] and n_channels > 1,
+        "epsilon": epsilons.get(params["epsilon"], params["epsilon"]),
+        "boundary": "reflect" if params["boundary"] == "auto" else params["boundary"],
+        "is_spatial": is_spatial,
     }
 
 
 def principal_components(
-    X: np.ndarray, scaling: Scaling, mesh: Mesh, n_components: int
+    samples: Samples, scaling: Scaling, mesh: Mesh, n_components: int
 ) -> np.ndarray:
-    if n_components > len(X):
+    if n_components > len(samples.rows):
         raise ValueError(
-            f"basis='pca' needs n_partitions <= n_samples; got {n_components} > {len(X)}."
+            f"basis='pca' needs n_partitions <= n_samples; got {n_components} > "
+            f"{len(samples.rows)} distinct samples."
         )
-    cells = mesh.restrict(scaling(X, CPU)).mean(dim=0).flatten(0, 1).T.numpy()
+    scaled = scale(as_float_tensor(samples.features[samples.rows], CPU), *scaling.tensors(CPU))
+    cells = mesh.restrict(mesh.pictures(scaled)).mean(dim=1).flatten(1).numpy()
     return PCA(n_components, random_state=0).fit(cells).components_
 
 
-def choose_recipe(
-    params: "PSBCClassifier", classes: np.ndarray, y: np.ndarray, is_image: bool, n_steps: int
-) -> Recipe:
-    check_option(params.schedule, "schedule", ("one_cycle", "decay"))
-    for name in ("early_stopping", "warm_start", "center"):
-        check_option(getattr(params, name), name, (True, False))
-    check_real(params.validation_fraction, "validation_fraction", below=1)
-    check_integer(params.n_iter_no_change, "n_iter_no_change")
-    _integer_or_auto(params.max_iter, "max_iter", None)
-    max_shift = check_real(params.max_shift, "max_shift", allow_zero=True, below=0.25)
-    rate = check_real(params.learning_rate, "learning_rate")
-    phase_rate = params.phase_learning_rate
-    # P takes a push from every step, so its rate is divided among them.
-    phase_rate = (
-        1.5 * rate / n_steps
-        if is_keyword(phase_rate)
-        else check_real(phase_rate, "phase_learning_rate")
-    )
-    present = np.unique(y)
-    class_weight = np.ones(len(classes))
-    if is_keyword(params.class_weight, "balanced"):
-        class_weight[np.searchsorted(classes, present)] = compute_class_weight(
-            "balanced", classes=present, y=y
-        )
-    elif params.class_weight is not None:
-        if not isinstance(params.class_weight, dict):
-            raise ValueError(
-                f"class_weight must be a dict, 'balanced' or None; got {params.class_weight!r}."
-            )
-        for weight in params.class_weight.values():
-            check_real(weight, "Each class_weight", allow_zero=True)
-        class_weight = compute_class_weight(params.class_weight, classes=classes, y=classes)
+def choose_recipe(params: Params, coordinates: Coordinates, n_samples: int) -> Recipe:
+    model, rate = coordinates.model, params["learning_rate"]
     return Recipe(
-        loss=check_option(params.loss, "loss", ("log", "squared")),
-        gain=30.0 if is_image else 10.0,
-        l2_penalty=check_real(params.l2_penalty, "l2_penalty", allow_zero=True),
-        n_samples=len(y),
+        loss=LOSSES[params["loss"]],
+        l2_penalty=params["l2_penalty"],
         learning_rate=rate,
-        phase_learning_rate=phase_rate,
-        batch_size=_integer_or_auto(
-            params.batch_size, "batch_size", int(np.clip(len(y) // 32, 32, 128))
-        ),
-        max_shift=max_shift if is_image else 0.0,
-        compile=check_option(params.compile, "compile", COMPILE_OPTIONS) is True,
-        verbose=check_verbose(params.verbose),
-        class_weight=class_weight,
+        # P takes a push from every step, so its rate is divided among them.
+        phase_learning_rate=params["phase_learning_rate"] or 1.5 * rate / len(model.stages),
+        batch_size=params["batch_size"] or coordinates.batch_size(n_samples),
+        max_shift=params["max_shift"] if model.is_spatial else 0.0,
+        verbose=params["verbose"],
     )
 
 
-def choose_n_epochs(max_iter: int | str, n_batches: int, is_image: bool, n_classes: int) -> int:
-    least = math.ceil(MIN_UPDATES["image" if is_image else "table"] / n_batches)
-    return _integer_or_auto(max_iter, "max_iter", max(least, 6 if n_classes == 2 else 12))
+def choose_n_epochs(params: Params, coordinates: Coordinates, n_batches: int) -> int:
+    least = math.ceil(coordinates.min_updates / n_batches)
+    return params["max_iter"] or max(least, coordinates.n_epochs())
 
 
-def _integer_or_auto(value: Any, name: str, auto: Any) -> Any:
-    return auto if is_keyword(value) else check_integer(value, name)
+def should_compile(params: Params, coordinates: Coordinates, n_visits: int) -> bool:
+    """Go by the size of the job, not by a clock, so that a seed still fixes the result."""
+    if params["compile"] != "auto":
+        return params["compile"]
+    return n_visits * sum(coordinates.model.sizes) >= MIN_COMPILED_VALUES

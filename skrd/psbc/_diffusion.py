@@ -1,26 +1,24 @@
 """Implicit diffusion, ``(I - ε² L)⁻¹``, one axis at a time.
 
-States are ``(n_channels, height, width, n_samples)``. With the samples last, each axis is a
-batch of matrix products and nothing is transposed.
+The solves work on ``(n_channels, height, width, n_samples)``. With the samples last, each axis is
+a batch of matrix products.
 """
 
 import math
-from collections.abc import Callable
 from functools import lru_cache, partial
 
 import torch
 
+from ._dynamics import Map
+from ._mesh import channels_last
+
 MAX_DENSE = 128  # longer axes go through the FFT, whose cost is not quadratic
 MAX_LOCAL = 8.0  # or, for a fixed ε up to this, through a band of the matrix
 
-Solve = Callable[[torch.Tensor], torch.Tensor]
 
-
-def diffusion_solves(
-    epsilon: torch.Tensor, grid: tuple[int, ...], boundary: str
-) -> list[list[Solve]]:
-    """Return each step's solve along each axis; `epsilon` is ``(n_steps, n_channels, 2)``."""
-    solves: list[list[Solve]] = [[] for _ in epsilon]
+def diffusions(epsilon: torch.Tensor, grid: tuple[int, ...], boundary: str) -> list[Map]:
+    """Return each step's diffusion; `epsilon` is ``(n_steps, n_channels, 2)``."""
+    solves: list[list[Map]] = [[] for _ in epsilon]
     for axis, (n, strength) in enumerate(zip(grid, epsilon.square().unbind(2), strict=True), 1):
         if n == 1:
             continue
@@ -39,9 +37,16 @@ def diffusion_solves(
                 step.append(partial(_solve_spectral, gain, axis, boundary))
         else:
             modes, inverse = _modes(n, boundary, epsilon.dtype, epsilon.device)
-            for step, matrix in zip(solves, (modes * gains[..., None, :]) @ inverse, strict=True):
+            for step, matrix in zip(solves, (modes * gains[..., None, :n]) @ inverse, strict=True):
                 step.append(partial(_solve_dense, matrix, axis))
-    return solves
+    return [partial(_solve_in_turn, step) for step in solves]
+
+
+def _solve_in_turn(solves: list[Map], state: torch.Tensor) -> torch.Tensor:
+    state = state.permute(1, 2, 3, 0).contiguous()
+    for solve in solves:
+        state = solve(state)
+    return channels_last(state.permute(3, 0, 1, 2))
 
 
 def _solve_dense(matrix: torch.Tensor, axis: int, state: torch.Tensor) -> torch.Tensor:
@@ -55,8 +60,9 @@ def _solve_spectral(
 ) -> torch.Tensor:
     lines = state.movedim(axis, -1)
     n = lines.shape[-1]
-    if boundary == "neumann":  # rows (-2, 2) are those of the line mirrored about its end points
-        lines = torch.cat([lines, lines[..., 1:-1].flip(-1)], dim=-1)
+    if boundary != "periodic":
+        mirrored = lines[..., 1:-1] if boundary == "reflect" else lines
+        lines = torch.cat([lines, mirrored.flip(-1)], dim=-1)
     spectrum = torch.fft.rfft(lines)
     spectrum = spectrum * gain[:, None, None, : spectrum.shape[-1]]
     return torch.fft.irfft(spectrum, lines.shape[-1])[..., :n].movedim(-1, axis).contiguous()
@@ -89,16 +95,18 @@ def _band(
     matrix = ratio ** distance.double() * (distance <= reach)
     period = _period(n, boundary)
     cells = (torch.arange(0, n, size)[:, None] + window).flatten() % period
-    cells = torch.where(cells < n, cells, period - cells)
+    cells = torch.where(cells < n, cells, period - cells - int(boundary == "neumann"))
     return (matrix / matrix.sum(dim=1, keepdim=True)).to(device, dtype), cells.to(device)
 
 
 def _period(n: int, boundary: str) -> int:
-    return n if boundary == "periodic" else 2 * n - 2
+    """The mirror stands on an end cell with "reflect", and half a cell out with "neumann"."""
+    return {"periodic": n, "reflect": 2 * n - 2, "neumann": 2 * n}[boundary]
 
 
 def _angles(n: int, boundary: str) -> torch.Tensor:
-    return torch.arange(n, dtype=torch.float64) * (2 * math.pi / _period(n, boundary))
+    """The last is no mode of the line, but the FFT of its mirrored copy has a place for it."""
+    return torch.arange(n + 1, dtype=torch.float64) * (2 * math.pi / _period(n, boundary))
 
 
 @lru_cache
@@ -112,6 +120,6 @@ def _eigenvalues(n: int, boundary: str, dtype: torch.dtype, device: torch.device
 def _modes(
     n: int, boundary: str, dtype: torch.dtype, device: torch.device
 ) -> tuple[torch.Tensor, ...]:
-    phases = torch.arange(n)[:, None] * _angles(n, boundary)
+    phases = (torch.arange(n)[:, None] + (boundary == "neumann") / 2) * _angles(n, boundary)[:n]
     modes = phases.cos() + (phases.sin() if boundary == "periodic" else 0)
     return modes.to(device, dtype), modes.inverse().to(device, dtype)

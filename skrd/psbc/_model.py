@@ -1,18 +1,31 @@
-"""A classifier's structure and weights, as the equations need them."""
+"""A classifier's structure, and how its coefficients make the equations."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
-from ._dynamics import Dynamics, over_cells, stable_dt
-from ._inputs import Mesh
-
-Weights = dict[str, torch.Tensor]
+from ._diffusion import diffusions
+from ._dynamics import Dynamics, Map, react
+from ._mesh import Mesh, copy_channels, over_cells
+from ._schemes import SCHEMES, Scheme
+from ._stencils import Stage, transport
 
 DT_P = 1.0
+
+
+class Coefficients(NamedTuple):
+    """A tensor for each step, for the channels that differ at that step; none if it is unused."""
+
+    alpha: Sequence[torch.Tensor]  # (n_channels, n_alphas)
+    beta: torch.Tensor  # (n_steps, n_outputs, n_channels, n_phases)
+    coupling: Sequence[torch.Tensor]  # (n_channels, n_channels)
+    stencils: Sequence[torch.Tensor] = ()  # (n_channels, sources, height, width)
+    epsilon: torch.Tensor | None = None  # (n_steps, n_channels, 2)
+    components: torch.Tensor | None = None  # (n_alphas, n_cells), with the PCA basis
 
 
 @dataclass(frozen=True)
@@ -20,79 +33,100 @@ class Architecture:
     """Everything about a model but the values of its weights."""
 
     mesh: Mesh
-    n_steps: int
+    stages: Sequence[Stage]
     share_steps: int
-    n_channels: int
     n_outputs: int
     n_alphas: int  # for each step and channel
     n_phases: int  # for each output and channel; 0 without a phase
     coupled: bool
     epsilon: float | None  # None if it is learned
-    scheme: str
+    scheme: Scheme
     dt: float  # with Euler's scheme, only a cap
     boundary: str
-    components: torch.Tensor | None  # (n_alphas, n_cells) for the PCA basis
-    device: torch.device
+    is_spatial: bool  # an image or a signal
 
-    @cached_property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each group of weights that is trained."""
-        n_sets, n_channels = -(-self.n_steps // self.share_steps), self.n_channels
-        shapes: dict[str, tuple[int, ...]] = {"alpha": (n_sets, n_channels, self.n_alphas)}
-        if self.n_phases:
-            shapes["beta"] = (n_sets, self.n_outputs, n_channels, self.n_phases)
-        if self.coupled:
-            shapes["coupling"] = (n_sets, n_channels, n_channels)
-        if self.epsilon is None:
-            shapes["log_epsilon"] = (n_sets, n_channels, 2)
-        return shapes
+    @classmethod
+    def of(cls, structure: dict[str, Any]) -> "Architecture":
+        """Build it from its saved form, which holds built-in types only."""
+        objects: dict[str, Any] = {
+            "mesh": Mesh(*structure["mesh"]),
+            "stages": [Stage(*stage) for stage in structure["stages"]],
+            "scheme": SCHEMES[structure["scheme"]],
+        }
+        return cls(**structure | objects)
+
+    @property
+    def n_channels(self) -> int:
+        return self.stages[-1].n_channels
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        """The final mesh, on which U is read."""
+        return self.stages[-1].grid
 
     @property
     def state_size(self) -> int:
-        return self.n_channels * self.mesh.n_cells
+        return self.n_channels * math.prod(self.grid)
 
-    def initial_weights(self, rng: np.random.RandomState, level: float) -> dict[str, np.ndarray]:
-        """Draw weights; `level` is the mean of the initial state."""
-        draws = {name: rng.normal(size=shape) for name, shape in self.shapes.items()}
-        # Channels that start far apart learn different things.
-        starts = {
-            "alpha": (0.5, 0.1) if self.scheme == "euler" else (level, 0.3),
-            "beta": (0.5, 0.1 if self.scheme == "euler" else 0.005),
-            "coupling": (0.0, 1 / math.sqrt(self.n_channels)),
-            "log_epsilon": (-0.5, 0.75),
-        }
-        return {name: starts[name][0] + starts[name][1] * draw for name, draw in draws.items()}
+    @property
+    def has_stencils(self) -> bool:
+        return bool(self.stages[0].stencil)
 
-    def each_step(self, weights: Weights) -> Weights:
-        """Return the model's α, β, coupling and ε for every step, from the trained weights."""
-        steps = dict(weights)
-        if self.coupled:
-            # A threshold follows the differences between channels, not their common level.
-            steps["coupling"] = weights["coupling"] - weights["coupling"].mean(dim=2, keepdim=True)
-        if self.epsilon is None:
-            steps["epsilon"] = steps.pop("log_epsilon").exp()
-        elif self.epsilon:
-            steps["epsilon"] = weights["alpha"].new_full(
-                (*weights["alpha"].shape[:2], 2), self.epsilon
-            )
-        if self.share_steps == 1:
-            return steps
-        return {
-            name: value.repeat_interleave(self.share_steps, 0)[: self.n_steps]
-            for name, value in steps.items()
-        }
+    @property
+    def sizes(self) -> list[int]:
+        """The number of values in one sample's state, at each step."""
+        return [stage.n_channels * math.prod(stage.grid) for stage in self.stages]
 
-    def dynamics(self, steps: Weights, time_steps: tuple[float, float] | None = None) -> Dynamics:
-        """Return the equations for the result of `each_step`; by default with the dt rule."""
-        alpha, beta, coupling = steps["alpha"], steps.get("beta"), steps.get("coupling")
-        if self.components is not None:
-            alpha = alpha @ self.components.to(alpha)
-        elif self.n_alphas > 1:
-            alpha = over_cells(alpha, self.mesh.n_cells)
-        dt_u, dt_p = time_steps or (self.dt, DT_P)
-        if self.scheme == "euler" and time_steps is None:
-            dt_u = stable_dt(alpha, dt_u, coupling)
-            dt_p = dt_p if beta is None else stable_dt(beta, dt_p)
-        return Dynamics(
-            alpha, beta, coupling, steps.get("epsilon"), dt_u, dt_p, self.scheme, self.boundary
+    def initial_state(self, pictures: torch.Tensor) -> torch.Tensor:
+        """A stencil reads the colours itself. Otherwise each channel starts from one of them."""
+        state = self.mesh.restrict(pictures)
+        return state if self.has_stencils else copy_channels(state, self.n_channels)
+
+    def stencil_transports(self, stencils: Sequence[torch.Tensor]) -> list[Map]:
+        return [
+            partial(transport, weights, stage.stride, self.boundary)
+            for weights, stage in zip(stencils, self.stages, strict=True)
+        ]
+
+    def dynamics(
+        self,
+        given: Coefficients,
+        time_steps: tuple[float, float] | None = None,
+        compile: bool = False,
+    ) -> Dynamics:
+        """Return the equations; by default with the scheme's own time steps."""
+        alphas = [self._on_cells(alpha, given.components) for alpha in given.alpha]
+        dt_u, dt_p = time_steps or (
+            self.scheme.time_step(self.dt, alphas, given.coupling),
+            self.scheme.time_step(DT_P, [given.beta], []) if self.n_phases else DT_P,
         )
+        # Thresholds are scaled by dt here, where they are small, and not on every sample.
+        slopes: list[Any] = [dt_u * identity_less(matrix) for matrix in given.coupling]
+        advance = self.scheme.react_compiled if compile else self.scheme.react
+        reactions = [
+            partial(react, advance, slope, alpha * -dt_u)
+            for slope, alpha in zip(slopes or [dt_u] * len(alphas), alphas, strict=True)
+        ]
+        if self.has_stencils:
+            transports = self.stencil_transports(given.stencils)
+        elif given.epsilon is None:
+            transports = [_stay] * len(alphas)
+        else:
+            transports = diffusions(given.epsilon, self.grid, self.boundary)
+        return Dynamics(transports, reactions, given.beta, dt_u, dt_p, self.scheme)
+
+    def _on_cells(self, alpha: torch.Tensor, components: torch.Tensor | None) -> torch.Tensor:
+        if components is not None:
+            return (alpha @ components).view(-1, *self.grid)
+        if self.n_alphas == 1:
+            return alpha[..., None]
+        return over_cells(alpha, self.grid).view(-1, *self.grid)
+
+
+def identity_less(matrix: torch.Tensor) -> torch.Tensor:
+    """Turn the coupling into the slope of ``u - w``, or that slope into the coupling."""
+    return torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device) - matrix
+
+
+def _stay(state: torch.Tensor) -> torch.Tensor:
+    return state

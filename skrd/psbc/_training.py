@@ -1,27 +1,29 @@
-"""Mini-batch training by Adam."""
+"""Mini-batch training."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.nn.functional import cross_entropy
 from tqdm import trange
 
-from .._torch import to_array, to_tensor
-from ._adam import Adam
-from ._dynamics import readout
-from ._inputs import N_PLACEMENTS, spread_channels
-from ._model import Architecture
+from .._torch import CPU, to_array, to_tensor
+from ._losses import Batch, Loss, Reading
+from ._mesh import distort
+from ._module import public_arrays
+from ._optimizer import Optimizer
+from ._samples import Samples
+from ._scaling import Scaling, as_float_tensor, scale
+from ._weights import Coordinates
 
-LABEL_SMOOTHING = 0.05
 WARM_UP = 0.15  # the share of a cycle in which the rate rises
-STAGED_VALUES = 2**20  # features that are moved onto the mesh at a time
+MOMENTUM = 0.1  # of the running statistics
+FULL_DISTORTION = 0.75  # below this share of the peak rate, distortions fade with it
+LARGE_BLOCK = 2**25 - 2**16  # bytes: just under the ceiling of M_MMAP_THRESHOLD
 
 Schedule = Callable[[int], float]
-Features = Callable[[np.ndarray], torch.Tensor]  # the scaled features of these rows
 
 
 def one_cycle(n_updates: int) -> Schedule:
@@ -30,28 +32,35 @@ def one_cycle(n_updates: int) -> Schedule:
     )
 
 
-def paper_decay(done: int) -> float:
+def paper_decay(done: float) -> float:
     return float(0.99 ** (done // 5))
 
 
-def open_ended(done: int) -> float:
+def open_ended(done: float) -> float:
     """For `partial_fit`, which does not know when training will end."""
     return min((done + 1) / 20, (1 + done / 50) ** -0.5)
 
 
 @dataclass
 class Recipe:
-    loss: str
-    gain: float  # times the square root of the state's size, from S - 1/2 to a logit
+    loss: Loss
     l2_penalty: float
-    n_samples: int  # the evidence that the penalty is weighed against
     learning_rate: float
     phase_learning_rate: float
     batch_size: int
     max_shift: float
-    compile: bool
     verbose: bool
-    class_weight: np.ndarray
+
+
+class Run(NamedTuple):
+    """One call's training."""
+
+    samples: Samples  # levelled, with weights of about 1
+    evidence: float  # the number of samples that the prior is weighed against
+    n_epochs: int
+    schedule: Schedule  # of the updates done in this run
+    compile: bool = False
+    novelty: float = 1.0  # the share of a batch that an update stands for
 
 
 class EarlyStopping(NamedTuple):
@@ -59,47 +68,57 @@ class EarlyStopping(NamedTuple):
     patience: int
 
 
+def first_state(
+    coordinates: Coordinates,
+    loss: Loss,
+    samples: Samples,
+    scaling: Scaling,
+    rng: np.random.RandomState,
+) -> dict[str, Any]:
+    """Return the state that a `Trainer` starts from."""
+    level = scale(as_float_tensor(samples.typical()[0], CPU), *scaling.tensors(CPU)).mean()
+    totals = np.bincount(samples.labels, samples.weights, max(coordinates.model.n_outputs, 2))
+    totals = np.where(totals > 0, totals, totals.max() or 1)  # a class may come in a later chunk
+    shares = totals / totals.sum()
+    weights = coordinates.draw(rng, float(level)) | loss.first_weights(shares)
+    return Optimizer.new_state(weights) | {"statistics": coordinates.first_statistics(shares)}
+
+
 class Trainer:
     """Trains a model from `state`, which is plain arrays so that training can resume."""
 
-    def __init__(self, architecture: Architecture, recipe: Recipe, state: dict[str, Any]) -> None:
-        self.architecture, self.recipe = architecture, recipe
-        rates = dict.fromkeys(state["weights"], recipe.learning_rate)
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        recipe: Recipe,
+        scaling: Scaling,
+        state: dict[str, Any],
+        device: torch.device,
+    ) -> None:
+        self._coordinates, self._model, self._recipe = coordinates, coordinates.model, recipe
+        self._scaling, self._device = scaling.tensors(device), device
+        names = state["weights"]
+        rates = {name: recipe.learning_rate * coordinates.relative_rate(name) for name in names}
         rates["beta"] = recipe.phase_learning_rate
-        self.adam = Adam(state, rates, 0.95 if recipe.loss == "log" else 0.999, architecture.device)
-        self.weights = self.adam.weights
-        self._mean_state = self._tensor(state["mean_state"]).clone()
-        self._class_weight = self._tensor(recipe.class_weight)
-        self._gain = recipe.gain * math.sqrt(architecture.state_size)
-        # Row k is 1/2 minus the S that class k asks of each output.
-        self._offsets = 0.5 - self._tensor(
-            np.eye(len(recipe.class_weight))[:, -architecture.n_outputs :]
-        )
-
-    @staticmethod
-    def new_state(
-        architecture: Architecture, loss: str, rng: np.random.RandomState, level: float
-    ) -> dict[str, Any]:
-        weights = architecture.initial_weights(rng, level)
-        if loss == "log":
-            weights |= {"bias": np.zeros(architecture.n_outputs), "sharpness": np.zeros(1)}
-        return Adam.new_state(weights) | {"mean_state": np.full(architecture.state_size, 0.5)}
+        orthogonal = [name for name in names if coordinates.is_orthogonal(name)]
+        self._optimizer = Optimizer(state, rates, orthogonal, recipe.loss.adam_memory, device)
+        self._statistics = {
+            name: to_tensor(value, np.float32, device).clone()
+            for name, value in state["statistics"].items()
+        }
+        self._gain = coordinates.gain * math.sqrt(self._model.state_size)
 
     def train(
-        self,
-        features: Features,
-        labels: np.ndarray,
-        rows: np.ndarray,
-        n_epochs: int,
-        schedule: Schedule,
-        rng: np.random.RandomState,
-        stopping: EarlyStopping | None,
+        self, run: Run, rng: np.random.RandomState, stopping: EarlyStopping | None
     ) -> tuple[dict[str, Any], list[float], list[float]]:
         """Return the fitted attributes, and each epoch's loss and held-out score."""
+        # Once glibc has freed a block this large, it stops handing each batch's memory back to
+        # the system and faulting it in again, which takes a third of a fit.
+        np.empty(LARGE_BLOCK, np.uint8)
         losses, scores = [], []
         best: dict[str, Any] = {}
-        for epoch in (bar := trange(n_epochs, disable=not self.recipe.verbose)):
-            losses.append(self._run_epoch(features, labels, rows, schedule, rng))
+        for epoch in (bar := trange(run.n_epochs, disable=not self._recipe.verbose)):
+            losses.append(self._run_epoch(run, epoch, rng))
             bar.set_postfix(loss=losses[-1], refresh=False)
             if stopping:
                 scores.append(stopping.score(present := self._fitted_attributes()))
@@ -110,116 +129,64 @@ class Trainer:
 
     @torch.no_grad()
     def _fitted_attributes(self) -> dict[str, Any]:
-        """Return the model as the estimator's attributes, with the mean state folded into them."""
-        model = self.architecture
-        steps = model.each_step({name: self.weights[name] for name in model.shapes})
-        dynamics = model.dynamics(steps)
-        gain, intercept = 1.0, torch.zeros(model.n_outputs)
-        if self.recipe.loss == "log":
-            sharpness = float(self.weights["sharpness"].exp())
-            offset = readout(dynamics.phase(), model.mesh.n_cells) @ (self._mean_state - 0.5)
-            gain, intercept = (
-                sharpness * self._gain,
-                sharpness * (self.weights["bias"] - self._gain * offset),
-            )
-        absent = {
-            "beta": (model.n_steps, model.n_outputs, model.n_channels, 0),
-            "coupling": (model.n_steps, model.n_channels, model.n_channels),
-            "epsilon": (model.n_steps, model.n_channels, 2),
-        }
-        arrays = (
-            {name: torch.zeros(shape) for name, shape in absent.items()}
-            | steps
-            | {"intercept": intercept}
+        """Return the model as the estimator's attributes, with the statistics folded into them."""
+        weights = self._optimizer.weights
+        coefficients = self._coordinates.coefficients(weights, self._statistics)
+        dynamics = self._model.dynamics(coefficients)
+        readout = dynamics.readout(self._model.grid)
+        gain, intercept = self._recipe.loss.gain_and_intercept(
+            Reading(readout, self._gain, self._statistics["mean_state"]), weights
         )
-        state = self.adam.state() | {"mean_state": to_array(self._mean_state)}
-        others = {"dt_u_": dynamics.dt_u, "dt_p_": dynamics.dt_p, "gain_": gain, "_training": state}
-        return {f"{name}_": to_array(value) for name, value in arrays.items()} | others
+        statistics = {name: to_array(value) for name, value in self._statistics.items()}
+        return public_arrays(coefficients) | {
+            "dt_u_": dynamics.dt_u,
+            "dt_p_": dynamics.dt_p,
+            "gain_": gain,
+            "intercept_": to_array(intercept),
+            "_training": self._optimizer.state() | {"statistics": statistics},
+        }
 
-    def _run_epoch(
-        self,
-        features: Features,
-        labels: np.ndarray,
-        rows: np.ndarray,
-        schedule: Schedule,
-        rng: np.random.RandomState,
-    ) -> float:
-        """Train once on `rows` in a random order, and return the mean loss."""
-        total = 0.0
-        for batch in self._batches(features, labels, rng.permutation(rows), rng):
-            loss, objective = self._loss(*batch)
-            self.adam.update(objective, schedule(self.adam.n_updates))
-            total += loss.item() * batch[1].shape[0]
+    def _run_epoch(self, run: Run, epoch: int, rng: np.random.RandomState) -> float:
+        """Train once on the samples in a random order, and return the mean loss."""
+        n_samples, total = len(run.samples.rows), 0.0
+        # Batches of nearly equal size: a last one of a few samples would jolt the weights.
+        n_batches = -(-n_samples // self._recipe.batch_size)
+        batches = np.array_split(rng.permutation(n_samples), n_batches)
+        for done, chosen in enumerate(batches, epoch * n_batches):
+            rate, batch = run.schedule(done), run.samples.take(chosen)
+            features = as_float_tensor(batch.features[batch.rows], self._device)
+            pictures = self._model.mesh.pictures(scale(features, *self._scaling))
+            if max_shift := self._recipe.max_shift * min(rate / FULL_DISTORTION, 1):
+                pictures = distort(pictures, max_shift, rng)
+            loss, objective = self._loss(run, self._model.initial_state(pictures), batch)
+            self._optimizer.update(objective, rate * run.novelty)
+            total += loss.item() * len(chosen)
         if not math.isfinite(total):
             raise FloatingPointError("Training diverged. Lower learning_rate.")
-        return total / len(rows)
-
-    def _batches(
-        self,
-        features: Features,
-        labels: np.ndarray,
-        rows: np.ndarray,
-        rng: np.random.RandomState,
-    ) -> Iterator[tuple[torch.Tensor, ...]]:
-        """Yield each batch's initial state, targets and sample weights."""
-        mesh, device = self.architecture.mesh, self.architecture.device
-        # Batches of nearly equal size: a last one of a few samples would jolt the weights.
-        batches = np.array_split(rows, -(-len(rows) // self.recipe.batch_size))
-        n_staged = max(STAGED_VALUES // (self.recipe.batch_size * math.prod(mesh.image)), 1)
-        bank = mesh.random_placements(self.recipe.max_shift, rng) if self.recipe.max_shift else []
-        for first in range(0, len(batches), n_staged):
-            group = batches[first : first + n_staged]
-            chosen, sizes = np.concatenate(group), [len(batch) for batch in group]
-            placements = [
-                axis.to(device)[rng.randint(N_PLACEMENTS, size=len(chosen))] for axis in bank
-            ]
-            staged = mesh.restrict(features(chosen), placements or None)
-            classes = torch.from_numpy(labels[chosen]).to(device)
-            targets = self._offsets[classes] if self.recipe.loss == "squared" else classes
-            shares = self._class_weight[classes] / self._tensor(np.repeat(sizes, sizes))
-            for colours, *rest in zip(
-                staged.split(sizes, 3), targets.split(sizes), shares.split(sizes), strict=True
-            ):
-                yield spread_channels(colours, self.architecture.n_channels), *rest
+        return total / n_samples
 
     def _loss(
-        self, initial: torch.Tensor, targets: torch.Tensor, sample_weight: torch.Tensor
+        self, run: Run, initial: torch.Tensor, samples: Samples
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the loss to report, and the objective to differentiate."""
-        model, n_samples = self.architecture, self.recipe.n_samples
-        dynamics = model.dynamics(
-            model.each_step({name: self.weights[name] for name in model.shapes})
+        coordinates, recipe = self._coordinates, self._recipe
+        weights, n_updates = self._optimizer.weights, self._optimizer.n_updates
+        momentum = max(1 / (n_updates + 1), MOMENTUM * run.novelty)
+        dynamics = coordinates.dynamics(weights, self._statistics, momentum, run.compile)
+        final, readout = dynamics.final(initial), dynamics.readout(self._model.grid)
+        mean_state = self._statistics["mean_state"].lerp_(final.detach().mean(dim=0), momentum)
+        labels = torch.from_numpy(samples.labels).to(self._device)
+        shares = to_tensor(samples.weights / len(labels), np.float32, self._device)
+        loss, objective = recipe.loss(
+            Batch(final, labels, shares),
+            Reading(readout, self._gain, mean_state),
+            weights,
+            coordinates.label_smoothing,
+            run.evidence,
         )
-        *_, final = dynamics.states(initial, self.recipe.compile)
-        final = final.reshape(model.state_size, -1)
-        weights = readout(dynamics.phase(), model.mesh.n_cells)
-        if self.recipe.loss == "squared":
-            errors = torch.addmm(targets.T, weights, final - 0.5)
-            loss = (errors * errors * sample_weight).sum()
-            return loss.detach(), loss
-
-        # S varies far less between samples than with P, so it is read relative to the mean state.
-        self._mean_state = self._mean_state.lerp(
-            final.detach().mean(dim=1), max(1 / (self.adam.n_updates + 1), 0.1)
-        )
-        offset = torch.addmv(self.weights["bias"], weights, self._mean_state, alpha=-self._gain)
-        logits = torch.addmm(offset[:, None], weights, final, alpha=self._gain).T
-        if model.n_outputs == 1:
-            logits = torch.nn.functional.pad(logits, (1, 0))
-        # Smoothed labels classify better but understate the odds, which one factor then restores.
-        sharpened = logits.detach() * self.weights["sharpness"].exp()
-        loss = (
-            cross_entropy(sharpened, targets, reduction="none", label_smoothing=2 / (n_samples + 2))
-            @ sample_weight
-        )
-        smoothed = (
-            cross_entropy(logits, targets, reduction="none", label_smoothing=LABEL_SMOOTHING)
-            @ sample_weight
-        )
-        penalty = weights.square().sum() * (
-            self.recipe.l2_penalty * self._gain**2 / (2 * n_samples)
-        )
-        return loss.detach(), loss + smoothed + penalty
-
-    def _tensor(self, value: Any) -> torch.Tensor:
-        return to_tensor(value, np.float32, self.architecture.device)
+        if recipe.loss.has_prior:
+            penalty = coordinates.penalty(
+                weights, self._statistics, self._gain * readout, n_updates
+            )
+            objective = objective + recipe.l2_penalty / (2 * run.evidence) * penalty
+        return loss, objective
