@@ -1,8 +1,10 @@
 """Values on a wall that has a condition, half a cell beyond the edge cells.
 
 For ``u_n = g(u)`` the wall's value w solves ``w = e + g(w) dx/2``, where e is the edge cell's.
+Where that has no stable root, or Newton's method does not find it, w is not finite.
 """
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from weakref import proxy
@@ -16,8 +18,8 @@ from ._pointwise import Pointwise, Summand, Value
 if TYPE_CHECKING:
     from ._calculus import Calculus
 
-N_NEWTON_STEPS = 6  # for a condition that is not linear, from the edge cell's value
-NUDGE = 1e-4  # relative, for the slope in Newton's method
+N_NEWTON_STEPS = 7  # for a condition that is not linear, from the edge cell's value
+NUDGE = 1e-4  # relative, for the slope in Newton's method; and the most that its last step may be
 
 
 class Wall(Pointwise):
@@ -68,11 +70,27 @@ class Wall(Pointwise):
         self._values, self._estimates = {}, []
         values: dict[int, Node] = {}
         is_linear = all(_degree(c.expression, s) <= 1 for s, c in self._conditions.items())
-        for _ in range(1 if is_linear else N_NEWTON_STEPS):
+        for left in reversed(range(1 if is_linear else N_NEWTON_STEPS)):
             for s, condition in self._conditions.items():
-                self._estimates.append(self.value(self._improve(s, condition, values, is_linear)))
+                new = self.value(self._improve(s, condition, values, is_linear))
+                if not (is_linear or condition.is_value):
+                    edge = self._edge(Node("species", label=(s, "")))
+                    old = self.tensor(self.value(values[s])) if s in values else edge
+                    new = self._safeguard(self.tensor(new), old, None if left else edge)
+                self._estimates.append(new)
                 values[s] = Node("estimate", label=len(self._estimates) - 1)
         return values
+
+    def _safeguard(
+        self, new: torch.Tensor, old: torch.Tensor, edge: torch.Tensor | None
+    ) -> torch.Tensor:
+        """Stop at 0, beyond which kinetics have poles; or, given `edge`, check the last step."""
+        call, zero = self.call, self.tensor(0.0)
+        if edge is None:
+            return call(torch.where, call(torch.lt, call(torch.mul, new, old), zero), zero, new)
+        size = call(torch.mul, call(torch.hypot, new, edge), self.tensor(NUDGE))
+        is_lost = call(torch.gt, call(torch.abs, call(torch.sub, new, old)), size)
+        return call(torch.where, is_lost, self.tensor(math.nan), new)
 
     def _improve(self, s: int, condition: Condition, values: dict[int, Node], linear: bool) -> Node:
         def at(own: Node) -> Node:
@@ -90,7 +108,8 @@ class Wall(Pointwise):
             here = values.get(s, edge)
             nudge = multiply(number(NUDGE), add(make("call", here, label="abs"), number(NUDGE)))
         slope = make("div", add(at(add(here, nudge)), multiply(minus, at(here))), nudge)
-        gain = make("div", ONE, add(ONE, multiply(minus, half, slope)))
+        stiffness = add(ONE, multiply(minus, half, slope))
+        gain = Node("div", (ONE, Node("call", (stiffness,), "positive")))
         misfit = add(edge, multiply(half, at(here)), multiply(minus, here))
         return add(here, multiply(gain, misfit))
 
@@ -105,8 +124,8 @@ def ghost_line(condition: Condition, s: int, dx: float) -> tuple[float, float] |
     )
     if condition.is_value:
         return -1.0, 2 * at_0
-    gain = 1 / (1 - (at_1 - at_0) * dx / 2)
-    return 2 * gain - 1, gain * at_0 * dx
+    stiffness = 1 - (at_1 - at_0) * dx / 2
+    return (2 / stiffness - 1, at_0 * dx / stiffness) if stiffness > 0 else None
 
 
 def _degree(node: Node, s: int) -> int:

@@ -54,6 +54,18 @@ def test_species_have_their_own_conditions_which_may_be_coupled():
     np.testing.assert_allclose(w, start[2].mean(), rtol=1e-5)
 
 
+def test_a_saturating_wall_takes_only_what_reaches_it():
+    uptake = {"x-": "u = 1", "x+": "u_n = -50 u/(0.01 + u)"}
+    result = simulate("u_t = Δu", np.ones(5), dt=30, boundary=uptake, rtol=1e-3)
+    np.testing.assert_allclose(result, [0.9, 0.7, 0.5, 0.3, 0.1], atol=1e-3)
+
+
+@pytest.mark.parametrize("boundary", ["u_n = 2 u", "u_n = 5 u", "u_n = 1 + 9 u²"])
+def test_a_wall_that_the_grid_cannot_hold_is_not_passed_over(boundary):
+    with pytest.raises(FloatingPointError, match="wall"):
+        simulate("u_t = Δu", np.ones(5), boundary=boundary)
+
+
 def test_layers_conduct_in_series():
     conductivity = np.repeat([1.0, 4.0], 5)
     law, boundary = Equation("u_t = ∇·(D ∇u)", D=conductivity), {"x-": "u = 0", "x+": "u = 5"}

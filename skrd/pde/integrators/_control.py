@@ -18,6 +18,7 @@ MAX_EVALUATIONS = 10**8  # that stability alone may demand of a run
 STIFF = reach(45)  # a step of more stages costs more than Fourier transforms
 MAX_GROWTH = 20  # e-folds, after which the rounding errors of a transform are still below 1e-7
 MIN_STEPS_IF_DRIVEN = 50  # so that no step passes over a pulse in time
+SURVEY_EVERY = 32  # steps at most
 MARGIN = 1.1  # on the spectral radius
 UNSTABLE = 10  # times the allowed error, which is more than a step that was merely too long
 SHORTEST_STEP = 1e-14  # as a share of the time so far
@@ -48,7 +49,7 @@ class Controller:
         self.steps: Steps | None = None
         self._state, self._time, self._gauge = state, 0.0, Gauge(system, state)
         self._radius, self._margin = MARGIN * self.system.linear_radius, MARGIN
-        # If the linear part holds every derivative, its bound serves until a step is unstable.
+        # If the linear part holds every derivative, its bound serves for a short and stable run.
         self._needs_probes = any(part.other_order for part in system.splits)
         self._can_transform = (
             self.system.linear_radius > 0
@@ -66,8 +67,11 @@ class Controller:
         for target in times:
             while (remaining := target - self._time) > 0:
                 if n_steps >= next_survey:
+                    self._needs_probes |= n_steps >= SURVEY_EVERY
                     method, longest, has_changed = self._survey(method, min(h, remaining), end)
-                    next_survey = n_steps + (4 if has_changed else min(max(n_steps, 8), 32))
+                    next_survey = n_steps + (
+                        4 if has_changed else min(max(n_steps, 8), SURVEY_EVERY)
+                    )
                 # Equal steps to the next frame, so that the last is not a sliver.
                 step = remaining / max(math.ceil(remaining / min(h, longest) - 0.05), 1)
                 new, error = method.step(self._state, self._time, step, self._radius)
@@ -136,7 +140,10 @@ class Controller:
         if needed > allowed:
             work = f"{needed:.2g} sub-steps, and the limit is {allowed:.0e}."
             if self._time:
-                raise self._blow_up(f"it has grown so stiff that the rest would need {work}")
+                raise FloatingPointError(
+                    f"The solution blew up, or became too stiff, near t = {self._time:.6g}: the "
+                    f"rest would need {work}"
+                )
             raise OverBudget(
                 f"A stable scheme needs {work} Check the units of dx and dt, or use a coarser grid."
             )
@@ -159,10 +166,11 @@ class Controller:
         # Over n e-folds, steps of z e-folds put a front out by about n z⁴ / 100.
         return (1e3 * self._rtol / (fastest * end)) ** 0.25 / fastest
 
-    def _blow_up(self, reason: str = "it, or its rate, is no longer finite.") -> FloatingPointError:
+    def _blow_up(self) -> FloatingPointError:
         return FloatingPointError(
-            f"The solution blew up at t = {self._time:.6g}: {reason} "
-            "The law diverges from this initial condition."
+            f"The solution blew up at t = {self._time:.6g}: it, or its rate, is no longer finite. "
+            "Either the law diverges from this initial condition, or it divides by zero, or the "
+            "grid is too coarse for a condition on a wall."
         )
 
 
