@@ -4,6 +4,8 @@ nav:
   - regressor.md
   - layouts.md
   - equations.md
+  - Case studies:
+      - Wound healing: wound.md
   - classifier.md
   - model-selection.md
   - plots.md

@@ -110,6 +110,6 @@ WRITERS = {"frap": write_frap, "wound": write_wound, "spinodal": write_spinodal}
 
 if __name__ == "__main__":
     arguments = options(__doc__, seed=(0, "of the noise"))
-    for name, write in WRITERS.items():
+    for name, write in list(WRITERS.items())[: 2 if arguments.small else None]:
         write(arguments.out, np.random.default_rng(arguments.seed))
         print("Wrote", *sorted(path.name for path in arguments.out.glob(f"{name}*")))

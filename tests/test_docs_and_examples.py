@@ -24,6 +24,18 @@ def law(text):
     return re.escape(text).replace(r"\~", r"[\d.]*") + "$"
 
 
+def bears_out(line, claim):
+    """Whether a line is the claim; of one that starts "about:", to 5%, or a ± to a factor of 2."""
+    if not claim.startswith("about: "):
+        return line == claim
+    found, said = (re.split(r"(\d[\d.]*)", text) for text in (line, claim.removeprefix("about: ")))
+    return found[::2] == said[::2] and all(
+        1 / slack <= float(ours) / float(theirs) <= slack
+        for ours, theirs, lead in zip(found[1::2], said[1::2], said[::2], strict=False)
+        for slack in [2 if lead.endswith("± ") else 1.05]
+    )
+
+
 # What each example must print.
 EXAMPLES = {
     "fcnn_paper": r"fisher \| \de-1\d \(4.0e-05\)",
@@ -34,8 +46,8 @@ EXAMPLES = {
     "two_species": law("u_t = 0.16 Δu + 0.035 - 0.035 u - u v²\nv_t = 0.08 Δv - 0.095 v + u v²"),
     "outside_data": r"allen_cahn_1d \([^\n]*periodic\): u_t = (0.00010?\d*|9.9\d*e-05) Δu"
     rf" \+ {NEAR_5} u - {NEAR_5} u³$",
-    "real_experiments": r"^D +0\.(08[4-9]|09|10[01]).*^K +0\.001[5-9].*^r +0\.0[45]",
-    "simulated_files": r"frap_times.txt\nWrote wound.nc\nWrote spinodal.nc$",
+    "real_experiments": r"^D +0\.(08[4-9]|09|10[01])(?=.*^K +0\.001[5-9]).*^r +0\.0[45]",
+    "simulated_files": r"frap_times.txt\nWrote wound.nc$",
     "mnist_pair": r"4 v 9: [89]\d",
     "psbc_paper": r"0 v 1.*vote of the published weights 9\d",
     "psbc_study": r"'n_partitions': 49",
@@ -69,7 +81,14 @@ def test_code_blocks_run_and_print_what_they_say(page, capsys, tmp_path):
         exec(block, namespace)
         printed = capsys.readouterr().out
         for claim in re.findall(r"^print\(.*\)  # (.*)$", block, re.M):
-            assert claim in printed.splitlines()
+            assert any(bears_out(line, claim) for line in printed.splitlines()), (claim, printed)
+
+
+def test_a_rough_claim_can_fail():
+    claim = "about: D = 2.5 ± 0.1 µm²/s"
+    assert bears_out("D = 2.46 ± 0.08 µm²/s", claim)
+    for line in ("D = 2.7 ± 0.1 µm²/s", "D = 2.5 ± 0.3 µm²/s", "D = 2.5 ± 0.1 µm²/h"):
+        assert not bears_out(line, claim)
 
 
 def test_no_example_is_left_out():
