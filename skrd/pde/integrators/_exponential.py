@@ -52,6 +52,8 @@ class Exponential:
         ]
         self._times: list[float] = []  # of the rows of `_past`, in no order
         self._past = self._spectrum.new_zeros(N_PAST, *self._spectrum.shape)
+        self._powers = self._spectrum.new_empty(N_PAST + 1, *self._spectrum.shape)
+        self._stack = self._spectrum.new_empty(N_PAST + 2, *self._linear.shape)
         self._h, self._n_steps, self._trial = 0.0, 0, self._spectrum
 
     @property
@@ -70,11 +72,15 @@ class Exponential:
         if state is not self._state or not self._times:
             self._accept(state, time)
         if abs(h - self._h) > 1e-12 * h:
-            self._h, self._stack = h, _phi(self._linear * h).to(self._spectrum.dtype)
+            self._h, self._stack = h, self._reusable(self._stack)
+            for row, phi in enumerate(_phi(self._linear * h)):
+                self._stack[row] = phi
             self._weights = self._stack.unbind()
         n = len(self._times)
         to_powers, newton = _polynomials(tuple(round((t - time) / h, 11) for t in self._times))
-        *powers, expected = _combine(to_powers, self._past[:n])
+        *powers, expected = _combine(
+            to_powers, self._past[:n], None if self._system.is_plain else self._powers[: n + 1]
+        )
         modes = self._spectrum * self._weights[0]
         for power, weight in zip(powers, self._weights[1:], strict=False):
             modes.addcmul_(power, weight, value=h)
@@ -90,9 +96,12 @@ class Exponential:
         self._state, self._spectrum = state, self._trial
         row, self._n_steps = self._n_steps % N_PAST, self._n_steps + 1
         self._times[row : row + 1] = [time]
-        if self._system.is_plain:
-            self._past = self._past.clone()
+        self._past = self._reusable(self._past)
         self._past[row] = self._forcing(state, time)
+
+    def _reusable(self, buffer: torch.Tensor) -> torch.Tensor:
+        """A new large buffer costs more than filling it, but autograd needs the old one intact."""
+        return buffer.clone() if self._system.is_plain else buffer
 
     def _forcing(self, state: torch.Tensor, time: float) -> torch.Tensor:
         """Return the modes of N."""
@@ -106,18 +115,19 @@ class Exponential:
         return rates[0][:, None] if len(rates) == 1 else torch.stack(rates, 1)
 
 
-def _phi(z: torch.Tensor) -> torch.Tensor:
+def _phi(z: torch.Tensor) -> list[torch.Tensor]:
     """Return ``exp(z)``, and then φ₁ to φ₅."""
     is_small = (z.abs() < SERIES_BELOW).to(z.dtype)
     small, inverse, one = z * is_small, (z + is_small).reciprocal(), z.new_ones(())
     series = [one / math.factorial(N_PAST + N_SERIES_TERMS)]
     for m in range(N_PAST + N_SERIES_TERMS - 1, 0, -1):
         series.append(torch.addcmul(one / math.factorial(m), small, series[-1]))
+        del series[: -N_PAST - 1]
     phis = [z.exp()]
     for m in range(N_PAST + 1):
         closed = torch.sub(phis[-1], one, alpha=1 / math.factorial(m)) * inverse
         phis.append(torch.lerp(closed, series.pop(), is_small))
-    return torch.stack(phis)
+    return phis
 
 
 @lru_cache(maxsize=256)
@@ -134,9 +144,16 @@ def _polynomials(nodes: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     return to_powers, factorials[: n + 1].T * newton / newton.sum()
 
 
-def _combine(matrix: np.ndarray, rows: torch.Tensor) -> torch.Tensor:
+def _combine(
+    matrix: np.ndarray, rows: torch.Tensor, out: torch.Tensor | None = None
+) -> torch.Tensor:
     """Return the product of a small real matrix with a stack of arrays."""
-    real = torch.view_as_real(rows) if rows.is_complex() else rows
-    product = torch.from_numpy(matrix).to(rows.device) @ real.flatten(1)
-    product = product.view(len(matrix), *real.shape[1:])
-    return torch.view_as_complex(product) if rows.is_complex() else product
+
+    def flat(stack: torch.Tensor) -> torch.Tensor:
+        return (torch.view_as_real(stack) if stack.is_complex() else stack).flatten(1)
+
+    weights = torch.from_numpy(matrix).to(rows.device)
+    product = torch.mm(weights, flat(rows), out=None if out is None else flat(out))
+    if rows.is_complex():
+        product = torch.view_as_complex(product.view(len(matrix), -1, 2))
+    return product.view(len(matrix), *rows.shape[1:])
