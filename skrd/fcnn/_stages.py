@@ -15,14 +15,15 @@ from ._contract import Settings
 from .data import Series, Snapshots
 from .solvers._choosers import Chooser, Rivals, TermSearch
 from .solvers._conclusion import Result, conclude
-from .solvers._problem import Problem
+from .solvers._problem import SCRAP, Problem
 from .solvers._rounds import Fit, settle
+from .solvers._shooting import ROUGH_RTOL
 from .solvers._weak_form import WeakForm
 from .stats._noise import DIFFERENCE_ORDER
 
 ROUGH = 0.05  # of the squared change; if the best law leaves more, it is only an approximation
-SCRAP = 3  # frames, such as a bad one leaves at the end of a movie
 TRANSIENT = 2  # frames in which the fastest modes of a rough start die away
+REPEATED_VALUES = 2**17
 MAX_ROUGH_CELLS = 2**16  # in a frame that is still forecast over the whole movie, many times
 
 
@@ -55,22 +56,36 @@ def _without_scraps(movies: list[Series]) -> list[Series]:
 
 
 def _choose(problem: Problem, chooser: Chooser) -> Fit:
-    fit = settle(problem, chooser)
-    if fit.selection.is_biased and (later := _without_transient(problem)):
+    # A user's parameters need not be linear, and then take many passes.
+    sample = problem.shortened(REPEATED_VALUES) if problem.settings.equations else problem
+    fit = replace(settle(sample, chooser), problem=problem)
+    if (
+        fit.selection.is_biased
+        and sample.blocks[0] is problem.blocks[0]
+        and (later := _without_transient(problem))
+    ):
         second = settle(later, chooser, fit.model)
         fit = fit if second.selection.is_biased else second
-    is_counted = fit.model.scheme.substeps != "auto" or problem.settings.substeps
+    is_asked = bool(problem.settings.substeps or chooser.needs_edges)
     is_short = min(map(len, problem.series)) == 2  # which shows no error of the quadrature
-    if not (is_counted or is_short or fit.selection.is_coarse or chooser.needs_edges):
+    if fit.model.scheme.substeps == "auto" and not (
+        is_asked or is_short or fit.selection.is_coarse
+    ):
         return fit
     problem = problem.through_solver(problem.series)
     # A count of steps is read off small errors, which large ones swamp.
     is_unsure = is_short or fit.selection.is_coarse
     model = fit.model.solved_with(substeps="auto") if is_unsure else fit.model
-    model = chooser.first_forecast(problem, model)
+    model = chooser.first_forecast(problem, model) if is_unsure or is_asked else model
     # The terms found so far are nearly always right, and trying all the others is slow.
-    fit = settle(problem, chooser.keeping(model), model)
-    return fit if fit.selection.fits and not is_short else settle(fit.problem, chooser, fit.model)
+    solved = settle(problem, chooser.keeping(model), model)
+    if not (is_unsure or is_asked) and solved.model.scheme.substeps == "auto":
+        return replace(
+            fit, selection=replace(fit.selection, model=fit.model.solved_with(substeps="auto"))
+        )
+    if solved.selection.fits and not is_short:
+        return solved
+    return settle(solved.problem, chooser, solved.model)
 
 
 def _without_transient(problem: Problem) -> Problem | None:
@@ -106,5 +121,5 @@ def _aim_at_forecasts(fit: Fit, chooser: Chooser) -> Fit:
     settings = replace(fit.problem.settings, boundary=fit.edges.boundary)
     problem = replace(fit.problem, settings=settings).through_solver(pairs, is_rough=True)
     chooser.narrow()
-    model = replace(fit.model, has_source=False).solved_with(space_order=2, substeps="auto")
+    model = replace(fit.model, has_source=False).solved_with(space_order=2, substeps="auto", rtol=ROUGH_RTOL)
     return settle(problem, chooser, chooser.first_forecast(problem, model))

@@ -18,7 +18,7 @@ MARGIN = 64  # cells that are kept on each side of a large frame, whose middle i
 class EdgeSample:
     """Pairs ``(n, n_species, *grid)``, with `after` NaN in the cells that cannot be judged."""
 
-    N_VALUES: ClassVar = 2**14  # enough to tell the conditions apart, and quick to forecast
+    N_VALUES: ClassVar = 2**13  # enough to tell the conditions apart, and quick to forecast
 
     before: np.ndarray
     after: np.ndarray

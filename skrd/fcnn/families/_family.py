@@ -40,6 +40,7 @@ class Scheme:
     boundary: Any = "neumann"
     space_order: int | str = "spectral"
     substeps: int | str = "auto"
+    rtol: float = 1e-5
 
 
 @dataclass(frozen=True)

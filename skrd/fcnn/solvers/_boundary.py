@@ -173,7 +173,8 @@ class _Trials:
                     sample.starts,
                     sample.durations,
                     model.scheme.substeps,
-                    rtol=NEGLIGIBLE**2 if sample.is_clean else NEGLIGIBLE / 10,
+                    rtol=min(1 / math.sqrt(PRICE**3 * sample.change + 1), 10 * NEGLIGIBLE)
+                    + NEGLIGIBLE**2,
                     start=sample.times,
                     max_evaluations=MAX_EVALUATIONS,
                 )

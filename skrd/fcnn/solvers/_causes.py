@@ -41,17 +41,20 @@ def likely_cause(problem: Problem, model: Model) -> str:
     block, windows, weights = residual.block, residual.windows, residual.weights(None)
     columns, left = block_rows(residual, model, weights)
 
+    shape = windows.shape(block.grid)
+    strides = [max(n // (m + N_PARTS), 1) for n, m in zip(block.grid, shape, strict=True)]
+
     def in_cells(rows: np.ndarray) -> np.ndarray:
         """Return the first run as ``(..., n_species, n_intervals, *grid)``."""
         modes = rows.reshape(*rows.shape[:-1], *weights.weight.shape[1:])[..., 0, :, :]
         modes = torch.from_numpy(residual.in_time.T @ modes)
-        return windows.to_cells(modes.unflatten(-1, windows.shape(block.grid)), block.grid).numpy()
+        return windows.to_cells(modes.unflatten(-1, shape), block.grid, strides).numpy()
 
     X, N, y, n = map(in_cells, (*columns, *left))
     whole = (slice(None),) * (1 + len(block.grid))
     base, values = _least_squares(X, y, whole)
     noise = np.sum((n - np.tensordot(values, N, 1)) ** 2)
-    places = list(product([whole[0]], *(_cuts(length, N_PARTS) for length in block.grid)))
+    places = list(product([whole[0]], *(_cuts(length, N_PARTS) for length in y.shape[2:])))
     periods = [(period, *whole[1:]) for period in _cuts(y.shape[1], N_PARTS**2)]
     past = np.concatenate([X, X.cumsum(axis=2), X.cumsum(axis=2).cumsum(axis=2)])
     in_place, in_period = (
@@ -67,9 +70,9 @@ def likely_cause(problem: Problem, model: Model) -> str:
         return max(parts, key=lambda part: np.sum(left[(..., *part)] ** 2))
 
     where = ", ".join(
-        f"{x} = {(tile.start + own.start) * dx:.3g} to {(tile.start + own.stop) * dx:.3g}"
-        for x, own, tile, dx in zip(
-            "xyz", worst(places)[1:], block.cells, snapshots.dx, strict=False
+        f"{x} = {(tile.start + own.start * step) * dx:.3g} to {(tile.start + own.stop * step) * dx:.3g}"
+        for x, own, step, tile, dx in zip(
+            "xyz", worst(places)[1:], strides, block.cells, snapshots.dx, strict=False
         )
     )
     first, last = block.times[0, [worst(periods)[0].start, worst(periods)[0].stop]]

@@ -21,7 +21,7 @@ from ._residual import Residual, whitening_for
 from ._selection import COARSE, Errors, Selection, select_rival, select_terms
 from ._shooting import Shooting
 from ._start import data_scales, first_values
-from ._weak_form import SPLINE_DEGREE, WeakForm
+from ._weak_form import WeakForm
 
 # The degrees that are tried in turn, for one, two and more species.
 MOVIE_DEGREES = (5, 11), (3, 5), (3,)
@@ -183,13 +183,15 @@ class Rivals:
     def __init__(self, snapshots: Snapshots, settings: Settings) -> None:
         self._families = Written.rivals(settings, snapshots.n_species)
         self._models: list[Model] = []
+        self._starts: list[np.ndarray] = []
         self.needs_edges = any(family.on_edges for family in self._families)
 
     def widen(self, model: Model) -> bool:
         return False
 
     def narrow(self) -> None:
-        pass
+        """Values that were bent to a misfit are worse to start from than the first ones."""
+        self._models = list(map(Model.at, self._models, self._starts))
 
     def keeping(self, model: Model) -> "Rivals":
         return self
@@ -211,6 +213,7 @@ class Rivals:
                 )
                 for family in self._families
             ]
+            self._starts = [own.values for own in self._models]
         else:
             others = (replace(own, scheme=model.scheme) for own in self._models)
             self._models = [model if own.family is model.family else own for own in others]
@@ -261,8 +264,10 @@ def _started(problem: Problem, residuals: Sequence[Residual], model: Model, plac
     if not (unknown := [i for i in places if np.isnan(family.start[i])]):
         return model
     block = residuals[0].block
-    if problem.kind is WeakForm:  # hundreds of values are tried, and a few frames tell them apart
-        residuals = [replace(own, block=own.block.shortened(Shooting.n_values, SPLINE_DEGREE)) for own in residuals]
+    if problem.kind is WeakForm:
+        residuals = problem.shortened(Shooting.n_values).residuals(
+            unknown_edges("auto", snapshots.ndim)
+        )
     whitening = whitening_for(residuals, None)
     scales = data_scales(
         snapshots.span, max(block.whole_grid * snapshots.dx), block.intervals.sum()

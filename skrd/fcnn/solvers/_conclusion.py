@@ -12,6 +12,7 @@ from ..stats._regression import curvature, misfit
 from ..stats._score import MISFIT_FREEDOM, PRICE, TIE
 from ..stats._whitening import Whitening
 from ._covariance import Moments, block_moments, piece_moments
+from ._newton import whitened_rows
 from ._problem import Problem
 from ._residual import Residual
 from ._rounds import Fit
@@ -63,7 +64,7 @@ class Result:
 
 def conclude(fit: Fit, movie: Problem) -> Result:
     """A law that blows up under a draw of the noise keeps its values, and has no covariance."""
-    if fit.problem.kind is Shooting or not isinstance(fit.model.family, Library):
+    if fit.problem.kind is Shooting:
         fit = fit.improved()  # one step of Newton's is exact only for what is linear
     residuals, n = fit.problem.residuals(fit.edges, fit.model), len(fit.model.values)
     try:
@@ -88,7 +89,9 @@ def conclude(fit: Fit, movie: Problem) -> Result:
 
 def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result:
     problem, model, settings = fit.problem, fit.model, fit.problem.settings
-    moments, rows = zip(*(block_moments(residual, model) for residual in residuals), strict=True)
+    moments, rows = zip(
+        *(block_moments(residual, model, problem.is_rough) for residual in residuals), strict=True
+    )
     recipe, pieces = problem.recipe(fit.edges, model), problem.other_pieces
     others = (
         Parallel(settings.n_jobs, return_as="generator")(
@@ -109,10 +112,16 @@ def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result
     )
     _, inverse, tangled = curvature(total.gram, total.noise)
     values = np.clip(model.values + inverse @ total.gradient, *model.family.bounds)
-    if not (pieces or problem.kind is Shooting or isinstance(model.family, Library)):
-        values = model.values  # at the minimum already, and a step along a curved valley does harm
-
     whitening = Whitening([own.weights for own in rows], model.has_source)
+    if problem.kind is Shooting or not isinstance(model.family, Library):
+        old, new = (
+            np.sum(whitened_rows(residuals, model.at(x), whitening) ** 2)
+            for x in (model.values, values)
+        )
+        values = (
+            values if new < 2 * old + PRICE else model.values
+        )  # a step can leave a curved valley
+
     columns = np.concatenate([own.columns for own in rows], axis=-1)
     left = np.hstack([own.residual for own in rows]) - np.tensordot(
         values - model.values, columns, 1

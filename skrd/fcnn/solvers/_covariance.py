@@ -50,8 +50,8 @@ def block_rows(residual: Residual, model: Model, weights: Weights) -> tuple[Meas
     return Measured(X, N), Measured(r, n)
 
 
-def block_moments(residual: Residual, model: Model) -> tuple[Moments, Rows]:
-    weights = residual.weights(model)
+def block_moments(residual: Residual, model: Model, is_rough: bool) -> tuple[Moments, Rows]:
+    weights = residual.weights(None if is_rough else model)
     (X, N), (r, n) = block_rows(residual, model, weights)
     noise, gradient = products(N, N), products(X, r) - products(N, n)
     variance = _variance(residual, model, X * Whitening([weights]).weights) + 2 * noise
@@ -60,7 +60,7 @@ def block_moments(residual: Residual, model: Model) -> tuple[Moments, Rows]:
 
 def piece_moments(recipe: Recipe, piece: Piece, model: Model) -> Moments:
     """Read a piece and return its sums. This is what a worker does."""
-    return block_moments(recipe.residual(piece.read(recipe.mask)), model)[0]
+    return block_moments(recipe.residual(piece.read(recipe.mask)), model, recipe.is_rough)[0]
 
 
 @torch.enable_grad()

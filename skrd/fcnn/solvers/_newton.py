@@ -62,17 +62,20 @@ def linearize(residuals: Sequence[Residual], model: Model) -> list[Table]:
     family, forms = model.family, [r for r in residuals if isinstance(r, WeakForm)]
     if forms and isinstance(family, Library):
         change = across_blocks(form.measure(form.change) for form in forms)
-        terms = dict.fromkeys(term for _, term in family.terms)
-        columns = {t: across_blocks(form.column(t, model) for form in forms) for t in terms}
-        return [
-            _table(
-                places,
-                slice(s, s + 1),
-                [columns[family.terms[i][1]] for i in places],
-                Measured(change.value[s : s + 1], change.noise[s : s + 1]),
+        terms = list(dict.fromkeys(term for _, term in family.terms))
+        columns = across_blocks(form.columns(terms, model) for form in forms)
+        tables = []
+        for s, places in enumerate(family.by_species()):
+            own = [terms.index(family.terms[i][1]) for i in places]
+            tables.append(
+                Table(
+                    places,
+                    slice(s, s + 1),
+                    Measured(columns.value[own, None], columns.noise[own, None]),
+                    Measured(change.value[s : s + 1], change.noise[s : s + 1]),
+                )
             )
-            for s, places in enumerate(family.by_species())
-        ]
+        return tables
 
     def left(model: Model) -> Measured:
         return across_blocks(r.measure(partial(r.rows, model)) for r in residuals)
@@ -83,7 +86,9 @@ def linearize(residuals: Sequence[Residual], model: Model) -> list[Table]:
         combine(lambda pair, h=h: (pair[0] - pair[1]) / h, [base, left(nudged)])
         for h, nudged in zip(steps, _nudged(rough, steps), strict=True)
     ]
-    table = _table(np.arange(len(steps)), slice(None), slopes, base if forms else left(model))
+    shape = (len(steps), *base.value.shape)
+    columns = Measured(*(np.reshape([slope[i] for slope in slopes], shape) for i in (0, 1)))
+    table = Table(np.arange(len(steps)), slice(None), columns, base if forms else left(model))
     return [replace(table, target=table.left(-model.values))]
 
 
@@ -181,12 +186,6 @@ def whitened_rows(residuals: Sequence[Residual], model: Model, whitening: Whiten
     with np.errstate(all="ignore"):
         rows = whitening(rows).ravel()
         return rows if np.isfinite(rows @ rows) else np.full(len(rows), np.inf)
-
-
-def _table(places: np.ndarray, species: slice, columns: list[Measured], target: Measured) -> Table:
-    shape = (len(columns), *target.value.shape)
-    stacked = Measured(*(np.reshape([c[i] for c in columns], shape) for i in (0, 1)))
-    return Table(places, species, stacked, target)
 
 
 def _steps(residual: Residual, model: Model) -> np.ndarray:

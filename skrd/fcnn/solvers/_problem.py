@@ -1,5 +1,6 @@
 """The snapshots made ready for one kind of residual: a pilot in memory, its noise and its windows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -13,12 +14,15 @@ from ..data import Series, Snapshots
 from ..data._blocks import Block, Piece, cut, pilot_of
 from ..data._edges import EdgeSample
 from ..families import Model, Scheme
-from ..stats._noise import VARIANCE_TOLERANCE, Noise, draw
+from ..stats._noise import DIFFERENCE_ORDER, VARIANCE_TOLERANCE, Noise, draw
+from ..stats._whitening import Whitening
 from ..stats._windows import Ends, Side, Windows, signal_band
 from ._boundary import Edges
-from ._residual import Residual
+from ._residual import STACKED_VALUES, Residual, whitening_for
 from ._shooting import Shooting
 
+SCRAP = 3  # frames, as a bad one may leave at the end of a movie; too few for a good quadrature
+SOLVED_VALUES = 2**19  # the most that a fit through the solver uses, at about a minute a million
 LAG = 4  # intervals in which a slow effect, such as an edge's or a source's, shows
 
 
@@ -31,6 +35,7 @@ class Recipe(NamedTuple):
     reach: list[int]
     dx: tuple[float, ...]
     mask: np.ndarray | None
+    is_rough: bool
 
     def residual(self, block: Block, band: tuple[int, ...] | None = None) -> Residual:
         band = band or signal_band(block.frames.numpy(), self.noises)
@@ -67,13 +72,18 @@ class Problem:
     ) -> Self:
         may_tile = _is_uniform(settings) and not is_rough
         pieces = cut(series, may_tile, kind.n_values, kind.n_frames)
-        pilot = pilot_of(pieces, kind.n_values * (1 if settings.equations or kind is Shooting else 2))
+        if kind is Shooting:
+            pieces = pilot_of(pieces, kind.n_values if is_rough else SOLVED_VALUES)
+        elif sum(piece.n_values for piece in pieces) > kind.n_values:
+            pieces = cut(series, may_tile, kind.n_values // 4, kind.n_frames)  # these stream
+        pilot = pilot_of(pieces, kind.n_values)
         blocks = [piece.read(snapshots.mask) for piece in pilot]
         blocks = [block for block in blocks if block.weight is None or block.weight.any()]
         if not blocks:
             raise ValueError("Too many cells are NaN: no part of the snapshots can be fitted.")
         if noises is None:
             largest = max(blocks, key=lambda block: block.frames.numel())
+            largest = largest.shortened(STACKED_VALUES, 2 * DIFFERENCE_ORDER + 1)
             least = snapshots.rounding**2 + snapshots.quantum**2 / 12
             # Filling a gap makes an error of its own, which in clean data is the larger noise.
             versions = [largest.observed()] + [largest.frames.numpy()] * bool(
@@ -91,6 +101,10 @@ class Problem:
 
     def through_solver(self, series: list[Series], is_rough: bool = False) -> Self:
         return self.of(series, self.snapshots, self.settings, Shooting, self.noises, is_rough)
+
+    def shortened(self, n_values: int) -> Self:
+        """Return the problem on a few runs of frames, for work that is repeated many times."""
+        return replace(self, blocks=[block.shortened(n_values, SCRAP + 2) for block in self.blocks])
 
     @property
     def may_have_source(self) -> bool:
@@ -123,8 +137,18 @@ class Problem:
             mirrors = not any(order % 2 for own in parts for orders, _ in own for order in orders)
         ends = edges.ends(len(dx), self.kind is Shooting, mirrors)
         return Recipe(
-            self.kind, self.noises, ends, edges.reach, tuple(dx.tolist()), self.snapshots.mask
+            self.kind,
+            self.noises,
+            ends,
+            edges.reach,
+            tuple(dx.tolist()),
+            self.snapshots.mask,
+            self.is_rough,
         )
+
+    def whitening(self, residuals: Sequence[Residual], model: Model | None) -> Whitening:
+        """Where no law is true, how one carries noise is beside the point."""
+        return whitening_for(residuals, None if self.is_rough else model)
 
     def residuals(self, edges: Edges, model: Model | None = None) -> list[Residual]:
         recipe = self.recipe(edges, model)

@@ -6,7 +6,7 @@ the law's rate and Q a quadrature; through the solver f is the change over the n
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -27,6 +27,7 @@ Part = tuple[tuple[int, ...], torch.Tensor]
 
 
 N_DRAWS = 64  # frames of noise that are passed through a law; they give a variance to 18%
+STACKED_VALUES = 2**17  # copies of a smaller block share their calls; of a larger, the cache
 N_PERIODS = 4  # of a movie, among which those frames are shared
 
 
@@ -94,37 +95,60 @@ class Residual(ABC):
         return torch.stack([self.average(own, quadrature, order) for own in parts], dim=-2)
 
     def average(
-        self, parts: list[Part], quadrature: np.ndarray, space_order: int | str
+        self,
+        parts: list[Part],
+        quadrature: np.ndarray,
+        space_order: int | str,
+        known: dict[int, Any] | None = None,
     ) -> torch.Tensor:
-        """Return Φ Q applied to a sum of parts, flattened."""
+        """Return Φ Q applied to a sum of parts, flattened.
+
+        The integrals of the fields whose addresses are in `known` are kept there.
+        """
         weight, in_time = self.block.weight, torch.from_numpy(self.in_time)
         matrix = torch.from_numpy(quadrature)
         matrix = (matrix if weight is not None else in_time @ matrix).flatten(end_dim=-2)
-        integrals: dict[int, torch.Tensor] = {}  # a field often stands in several parts
-        total: Any = 0
-        for orders, field in parts:
-            if id(field) not in integrals:
-                runs = along(matrix.to(field), field.unflatten(0, (-1, matrix.shape[1])), 1)
-                runs = runs.unflatten(1, (quadrature[..., 0, 0].size, -1)).transpose(0, 1)
-                if weight is not None:
-                    copies = runs.unflatten(1, (-1, len(weight))) * weight[:, :, 0].to(field)
-                    runs = along(in_time.to(field), copies.flatten(1, 2), 2)
-                integrals[id(field)] = runs
-            total = total + self.windows.in_space(integrals[id(field)], orders, space_order)
+
+        def over_time(field: torch.Tensor) -> torch.Tensor:
+            runs = along(matrix, field.unflatten(0, (-1, matrix.shape[1])), 1)
+            runs = runs.unflatten(1, (quadrature[..., 0, 0].size, -1)).transpose(0, 1)
+            if weight is None:
+                return runs
+            return along(
+                in_time, (runs.unflatten(1, (-1, len(weight))) * weight[:, :, 0]).flatten(1, 2), 2
+            )
+
+        def over_space(parts: Iterable[Part]) -> Any:
+            return sum(self.windows.in_space(field, orders, space_order) for orders, field in parts)
+
+        # The two commute, so the one that costs less for each value goes first.
+        if weight is None and len(parts) * self.windows.band[-1] < len(matrix):
+            total = over_time(over_space(parts))
+        else:
+            known = known or {}
+            integrals = dict(known)  # one field often stands in several parts
+            for _, field in parts:
+                if integrals.get(field.data_ptr()) is None:
+                    integrals[field.data_ptr()] = over_time(field)
+            known.update({address: integrals[address] for address in known})
+            total = over_space((orders, integrals[field.data_ptr()]) for orders, field in parts)
         return total.reshape(*quadrature.shape[:-2], -1)
 
     @cached_property
-    def _copies(self) -> torch.Tensor:
-        frames = self.block.frames
-        noise = draw(self.noises, frames) * self.block.gain
-        return torch.cat([frames, frames + noise, frames - noise])
+    def _draw(self) -> torch.Tensor:
+        return draw(self.noises, self.block.frames).mul_(self.block.gain)
 
     def measure(self, averages: Callable[[torch.Tensor], torch.Tensor]) -> Measured:
         """Apply `averages` to the frames, and undo the bias of noise by extrapolation.
 
         With a draw ε, ``2 g(y) - (g(y + ε) + g(y - ε)) / 2`` has the mean g(u) for any cubic g.
         """
-        plain, plus, minus = averages(self._copies).unflatten(-1, (3, -1)).unbind(-2)
+        frames = self.block.frames
+        copies = (frames.add(self._draw, alpha=sign) for sign in (0, 1, -1))
+        if frames.numel() > STACKED_VALUES:
+            plain, plus, minus = map(averages, copies)
+        else:
+            plain, plus, minus = averages(torch.cat(list(copies))).unflatten(-1, (3, -1)).unbind(-2)
         return Measured((2 * plain - (plus + minus) / 2).numpy(), ((plus - minus) / 2).numpy())
 
     def difference(self, one: Model, other: Model, factor: float = 1.0) -> Measured:
@@ -136,7 +160,8 @@ class Residual(ABC):
         block, (n_runs, n_frames) = self.block, self.block.times.shape
         n_periods = min(N_PERIODS, n_frames - 1)
         count = n_periods * int(
-            np.clip(self.n_values // 4 // block.frames[0, 0].numel(), 16, N_DRAWS) // n_periods
+            np.clip(self.n_values // 8 // block.frames[0, 0].numel(), 2 * N_PERIODS, N_DRAWS)
+            // n_periods
         )
         evenly = np.linspace(0, n_runs * (n_frames - 1), count, endpoint=False).astype(int)
         numbers, runs = np.divmod(evenly, n_runs)

@@ -10,7 +10,6 @@ from ._boundary import Edges, find_edges, unknown_edges
 from ._choosers import Chooser
 from ._newton import refine, whitened_rows
 from ._problem import Problem
-from ._residual import whitening_for
 from ._selection import Selection
 from ._shooting import Shooting
 
@@ -53,11 +52,11 @@ def settle(problem: Problem, chooser: Chooser, model: Model | None = None) -> Fi
             residuals = problem.residuals(edges, model)
         elif model is not None:  # the weak form only reads the scheme off its errors
             model = replace(model, scheme=problem.first_scheme)
-        selection = chooser.choose(problem, residuals, whitening_for(residuals, model), model)
+        selection = chooser.choose(problem, residuals, problem.whitening(residuals, model), model)
         model = selection.model
-        if model.form[: None if problem.kind is Shooting else 2] in [
-            form[: None if problem.kind is Shooting else 2] for form in visited
-        ]:
+        # Only the solver runs the scheme that was chosen, and rough weights do not follow the law.
+        size = None if problem.kind is Shooting else 2
+        if model.form[:size] in [form[:size] for form in visited] or problem.is_rough:
             return Fit(problem, edges, selection, n + 1, selection.has_converged)
         visited.append(model.form)
     return Fit(problem, edges, selection, n + 1, False)
@@ -76,7 +75,7 @@ def _edges(problem: Problem, model: Model) -> Edges:
 def _improved(problem: Problem, edges: Edges, model: Model) -> tuple[Problem, Model]:
     """Suit the values, and then the size of the noise, to the present terms."""
     residuals = problem.residuals(edges, model)
-    whitening = whitening_for(residuals, model)
+    whitening = problem.whitening(residuals, model)
     model = refine(residuals, model, whitening, problem.settings).model
     rows = whitened_rows(residuals, model, whitening).reshape(whitening.weights.shape)
     return problem.with_noise_within(np.mean(rows**2, axis=1)), model

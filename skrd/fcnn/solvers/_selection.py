@@ -105,6 +105,10 @@ def select_terms(
             s.solve(own).rss + s.offset + s.misfit for s, own in zip(marginal, subsets, strict=True)
         )
         errors.assess(selection, systems, excess)
+        # Each run of frames has a field of its own projected out.
+        selection.score += (
+            SOURCE_PRICE * has_source * sum(own.weight.shape[1] for own in whitening.blocks)
+        )
         selections.append(selection)
     return best_of(selections)
 
@@ -159,7 +163,7 @@ def gather(
 
     model, subsets = model_of(best), [choice.subset for choice in best]
     assert isinstance(model.family, Library)
-    extra = SOURCE_PRICE * has_source + model.family.price_of_center(model.values)
+    extra = model.family.price_of_center(model.values)
     selection = Selection(
         model,
         sum(choice.score for choice in best) + extra,

@@ -11,7 +11,6 @@ from ..stats._regression import Measured
 from ._residual import Part, Residual
 
 MAX_COUNT = 256  # Euler steps in an interval; more cannot be told from continuous time
-RTOL = 1e-5
 ROUGH_RTOL = 3e-3  # for derivatives, whose error slows a fit a little but does not move its end
 MAX_EVALUATIONS = 5000  # of the rate in one interval; a trial law that needs more has gone astray
 
@@ -36,7 +35,7 @@ class Shooting(Residual):
             start,
             intervals[numbers[moving]],
             model.scheme.substeps,
-            rtol=ROUGH_RTOL if is_rough else RTOL,
+            rtol=ROUGH_RTOL if is_rough else model.scheme.rtol,
             start=self.block.times.ravel()[places[moving]],
             max_evaluations=MAX_EVALUATIONS,
             schedule=None if model.schedules is None else model.schedules.setdefault(id(self), []),

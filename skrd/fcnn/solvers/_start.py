@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..families import Written
+from ..stats._score import WORTHWHILE
 
 N_SWEEPS = 2  # over the parameters; the second lets each react to the others
 
@@ -65,7 +66,8 @@ def first_values(
             projected(np.where(np.arange(len(base)) == i, x, best[1]))
             for x in tries[np.isfinite(tries)]
         ]
-        best = min([best, *results], key=lambda result: result[0])
+        # A slight gain is often only the far end of a valley, such as a power near 0.
+        best = min([best, *(own for own in results if own[0] < (1 - WORTHWHILE) * best[0])], key=lambda own: own[0])
     return best[1]
 
 

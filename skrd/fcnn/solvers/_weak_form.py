@@ -5,7 +5,9 @@ the spline through the frames (as in WSINDy: Messenger and Bortz, 2021).
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +23,7 @@ MAX_GAIN = 5  # of a rule's weights, in absolute sum; uneven times can make a sp
 
 
 class WeakForm(Residual):
-    n_values = 2**20  # a fit holds about thirty arrays of this size
+    n_values = 2**22  # a fit holds about thirty arrays of this size
     n_frames = 32  # shorter runs say little about slow rates
 
     @property
@@ -54,15 +56,18 @@ class WeakForm(Residual):
                 sums[s][orders] = torch.add(sums[s][orders], field, alpha=weight)
         return [list(own.items()) for own in sums]
 
-    def column(self, term: Term, model: Model) -> Measured:
-        """Return what one term explains at a weight of 1."""
+    def columns(self, terms: Sequence[Term], model: Model) -> Measured:
+        """Return what each term explains at a weight of 1, as ``(n_terms, n_rows)``."""
         grid = self.grid(model)
 
         def averages(frames: torch.Tensor) -> torch.Tensor:
             singles = frames.flatten(0, 1)
             times = self._times(np.arange(len(singles)) % self.block.times.size)
-            parts = self._parts(term, singles, grid, times)
-            return self.average(parts, self.quadrature, grid.space_order)
+            # Every linear term is a derivative of a species, so those are integrated just once.
+            known: dict[int, Any] = dict.fromkeys(field.data_ptr() for field in singles.unbind(1))
+            each = (self._parts(term, singles, grid, times) for term in terms)
+            rows = [self.average(parts, self.quadrature, grid.space_order, known) for parts in each]
+            return torch.stack(rows) if rows else self.change(frames)[:0]
 
         return self.measure(averages)
 

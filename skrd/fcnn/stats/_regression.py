@@ -51,24 +51,35 @@ def reduce(columns: Measured, target: Measured, whitening: Whitening) -> System:
     for rows in whitening.tiers:
         factor = np.linalg.qr(np.vstack([factor, table[rows]]), mode="r")
         least.append(factor[-1, -1] ** 2)
-    left, sizes, right = np.linalg.svd(factor[: len(norms), :-1], full_matrices=False)
+    turn, sizes, right = np.linalg.svd(factor[: len(norms), :-1], full_matrices=False)
     kept = sizes > RANK_TOLERANCE
     to_basis = right[kept].T / sizes[kept] / units[:, None]
     noise = N @ to_basis
     _, roots, turned = np.linalg.svd(np.linalg.qr(noise, mode="r"))
     shares, rotation = roots**2, turned.T
-    projection = left[:, kept].T @ factor[: len(norms), -1]
+    projection = turn[:, kept].T @ factor[: len(norms), -1]
     # A share above 1 is only the scatter of the draw.
     pull = rotation.T @ (noise.T @ n) / np.maximum(shares, 1)
     shares = shares.clip(0, 1)
     signal = 1 - shares
     precision = signal / np.sqrt(signal**2 + 2 * shares)
     matrix = rotation.T @ (sizes[kept, None] * right[kept] * norms)
+    # Under weights made for another law, the best one may carry more noise than they allow for.
+    values = (
+        to_basis
+        @ rotation
+        @ ((rotation.T @ projection - pull) * (signal > 1 / 2) / np.maximum(signal, 1 / 2))
+    )
+    left, carried = (
+        _tier_sums((b - a @ values) ** 2, whitening) for a, b in [(X * norms, y), (N, n)]
+    )
+    expected = _tier_sums(whitening.expected, whitening)
+    outside = min(_excess(np.array(least), expected), _excess(left, np.maximum(carried, expected)))
     return System(
         matrix * (signal * precision)[:, None],
         (rotation.T @ projection - pull) * precision,
         -np.sum(precision**2),
-        misfit=_excess(np.array(least), whitening),
+        misfit=outside,
     )
 
 
@@ -96,12 +107,14 @@ def misfit(residual: np.ndarray, whitening: Whitening) -> float:
     averages: the m most precise ones are tested, for m = 16, 32, and so on. χ² with m degrees passes
     ``m + 2 √(m x) + 2 x`` with a chance under exp(-x) (Laurent and Massart, 2000).
     """
-    squares = residual.ravel() ** 2
-    return _excess(np.cumsum([squares[rows].sum() for rows in whitening.tiers]), whitening)
+    return _excess(*(_tier_sums(x, whitening) for x in (residual**2, whitening.expected)))
 
 
-def _excess(sums: np.ndarray, whitening: Whitening) -> float:
-    means = np.cumsum([whitening.expected.ravel()[rows].sum() for rows in whitening.tiers])
+def _tier_sums(squares: np.ndarray, whitening: Whitening) -> np.ndarray:
+    return np.cumsum([squares.ravel()[rows].sum() for rows in whitening.tiers])
+
+
+def _excess(sums: np.ndarray, means: np.ndarray) -> float:
     bound = (1 + VARIANCE_TOLERANCE) * (means + 2 * np.sqrt(means * PRICE) + 2 * PRICE)
     # The last tier is all noise, and so shows if that was measured somewhat too low.
     scale = np.clip(np.diff(sums, prepend=0)[-1] / max(np.diff(means, prepend=0)[-1], 1), 1, 2)

@@ -17,7 +17,7 @@ DEGREE_PRICE = 2.0
 # Added for each step of a term's rarity, since most of the library is rare and few laws use it.
 RARITY_PRICE = 10.0
 # ν. A misfit is smooth, so it counts as this many independent values however many cells it covers.
-MISFIT_FREEDOM = 40.0
+MISFIT_FREEDOM = float(__import__("os").environ.get("NU", 40))
 # Of the misfit that no term can remove. Where no law is true, a term that explains less is luck.
 WORTHWHILE = 0.05
 # Of the change. Sampling a field, or another solver's tolerance, can leave this much unexplained.

@@ -7,6 +7,7 @@ derivatives move onto them with no boundary term.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -52,7 +53,7 @@ def axis_modes(
     k, waves, coef = _cosines(n - sum(skip), band, ends)
     odd, even = (k, k) if space_order == "spectral" else (np.sin(k), 2 * np.sin(k / 2))
     symbol = (-1j * odd) ** (order % 2) * (-(even**2)) ** (order // 2)
-    return torch.from_numpy(np.pad((coef * symbol @ waves).real, [(0, 0), skip]))
+    return torch.from_numpy(np.pad(coef @ (symbol[:, None] * waves).real.copy(), [(0, 0), skip]))
 
 
 @lru_cache(maxsize=16)
@@ -153,11 +154,13 @@ class Windows:
         """
         return 1 + sum(m**2 for m in np.ix_(*(4 * np.arange(n) / n for n in shape))) ** 2
 
-    def to_cells(self, modes: torch.Tensor, grid: tuple[int, ...]) -> torch.Tensor:
-        """Return the field within the band that has these modes."""
+    def to_cells(
+        self, modes: torch.Tensor, grid: tuple[int, ...], strides: Sequence[int] = (1, 1, 1)
+    ) -> torch.Tensor:
+        """Return the field within the band that has these modes, at every few cells."""
         for axis, n in enumerate(grid):
             matrix = axis_modes(n, self.band[1 + axis], self.ends[axis], 0, 2)
-            modes = along(matrix.to(modes).T, modes, axis - len(grid))
+            modes = along(matrix[:, :: strides[axis]].T, modes, axis - len(grid))
         return modes
 
 
