@@ -192,7 +192,7 @@ def test_a_source_in_time_is_not_stepped_over():
 
 
 def test_a_blow_up_names_its_time():
-    with pytest.raises(FloatingPointError, match=r"blew up at t = 0\.5:"):
+    with pytest.raises(FloatingPointError, match=r"blew up.* t = 0\.5:"):
         simulate("u_t = u²", np.full(3, 2.0))
 
 
