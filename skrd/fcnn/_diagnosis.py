@@ -37,7 +37,7 @@ def describe(model: Model) -> str:
 
 
 def poor_fit(unexplained: float, cause: str) -> Complaint:
-    return "PoorFitWarning", f"{unexplained:.1%} of the change is left unexplained. {cause}"
+    return "PoorFitWarning", f"{_percent(unexplained)} of the change is left unexplained. {cause}"
 
 
 def step_complaints(
@@ -94,10 +94,22 @@ _NOT_POLYNOMIAL = (
 )
 
 
+def _percent(share: float) -> str:
+    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+
+
 def _ties(selection: Selection) -> list[Complaint]:
     # A rival that only adds terms says no more than that those are too weak to show.
     own = {*selection.model.family.names, selection.model.has_source} - {False}
-    rivals = [rival for rival, gap in selection.rivals if gap < PRICE]
+    # The weights are the best law's, and are hard on a rival that takes other derivatives.
+    best = selection.model
+    rivals = [
+        rival
+        for rival, gap in selection.rivals
+        if gap
+        < PRICE
+        * (4 if len(rival.values) == len(best.values) and _order(rival) != _order(best) else 1)
+    ]
     if not (
         ties := [describe(r) for r in rivals if not own < {*r.family.names, r.has_source} - {False}]
     ):
@@ -107,6 +119,10 @@ def _ties(selection: Selection) -> list[Complaint]:
         "would forecast other fields differently. Add snapshots that vary more in space and in value."
     )
     return [("UndeterminedWarning", message)]
+
+
+def _order(model: Model) -> int:
+    return max((term.order for *_, term in model.law.terms), default=0)
 
 
 def _loose(result: Result) -> list[Complaint]:

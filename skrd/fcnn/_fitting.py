@@ -138,6 +138,7 @@ def _step_estimate(
         sample = EdgeSample.of(movies, 1, snapshots.dx, snapshots.mask, may_cut=True)
         sample = replace(sample, std=std.reshape(-1, *[1] * snapshots.ndim))
     edges = find_edges(model, sample, settings.boundary, snapshots.ndim, usual)
+    unexplained = regression.left_by(model, snapshots.dt)
     undetermined = regression.undetermined(settings)
     return replace(
         _estimate(model.solved_with(boundary=edges.boundary), fit.covariance, regression.span),
@@ -147,9 +148,9 @@ def _step_estimate(
         if regression.is_exact
         else f"white, of size {std.max():.2g}, in the later snapshots",
         noise_std=0 * std,
-        verdict=f"One explicit step leaves {'only rounding error' if regression.is_exact else f'{regression.unexplained:.2%} of the change'}.",
-        unexplained=regression.unexplained,
-        complaints=_diagnosis.step_complaints(selection, undetermined, regression.unexplained),
+        verdict=f"One explicit step leaves {unexplained:.1e} of the squared change.",
+        unexplained=unexplained,
+        complaints=_diagnosis.step_complaints(selection, undetermined, unexplained),
         open_sides=edges.open_sides,
         state=regression.to_state(),
     )

@@ -11,6 +11,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from ._contract import Settings
 from .data import Series, Snapshots
 from .solvers._choosers import Chooser, Rivals, TermSearch
@@ -18,7 +20,7 @@ from .solvers._conclusion import Result, conclude
 from .solvers._problem import SCRAP, Problem
 from .solvers._rounds import Fit, settle
 from .solvers._shooting import ROUGH_RTOL
-from .solvers._weak_form import WeakForm
+from .solvers._weak_form import MAX_GAIN, WeakForm
 from .stats._noise import DIFFERENCE_ORDER
 
 ROUGH = 0.05  # of the squared change; if the best law leaves more, it is only an approximation
@@ -57,17 +59,19 @@ def _without_scraps(movies: list[Series]) -> list[Series]:
 
 def _choose(problem: Problem, chooser: Chooser) -> Fit:
     # A user's parameters need not be linear, and then take many passes.
-    sample = problem.shortened(REPEATED_VALUES) if problem.settings.equations else problem
-    fit = replace(settle(sample, chooser), problem=problem)
-    if (
-        fit.selection.is_biased
-        and sample.blocks[0] is problem.blocks[0]
-        and (later := _without_transient(problem))
-    ):
-        second = settle(later, chooser, fit.model)
-        fit = fit if second.selection.is_biased else second
+    n_values = REPEATED_VALUES if problem.settings.equations else WeakForm.n_values
+    fit = replace(settle(problem.shortened(n_values), chooser), problem=problem)
+    is_flawed = fit.selection.is_biased or not fit.selection.fits
+    if is_flawed and fit.selection.share_left < ROUGH and (later := _without_transient(problem)):
+        second = replace(settle(later.shortened(n_values), chooser, fit.model), problem=later)
+        is_mended = second.selection.fits or (not fit.selection.fits and fit.selection.is_biased)
+        fit = second if is_mended and not second.selection.is_biased else fit
     is_asked = bool(problem.settings.substeps or chooser.needs_edges)
-    is_short = min(map(len, problem.series)) == 2  # which shows no error of the quadrature
+    # One interval shows no error of the quadrature, and very unequal ones get poor weights.
+    is_short = any(
+        len(gaps) == 1 or gaps.max() > MAX_GAIN * gaps.min()
+        for gaps in (np.diff(own.times) for own in problem.series)
+    )
     if fit.model.scheme.substeps == "auto" and not (
         is_asked or is_short or fit.selection.is_coarse
     ):
@@ -83,7 +87,9 @@ def _choose(problem: Problem, chooser: Chooser) -> Fit:
         return replace(
             fit, selection=replace(fit.selection, model=fit.model.solved_with(substeps="auto"))
         )
-    if solved.selection.fits and not is_short:
+    if solved.selection.fits and (
+        (fit.selection.fits and min(map(len, problem.series)) > 2) or problem.settings.equations
+    ):
         return solved
     return settle(solved.problem, chooser, solved.model)
 
@@ -121,5 +127,7 @@ def _aim_at_forecasts(fit: Fit, chooser: Chooser) -> Fit:
     settings = replace(fit.problem.settings, boundary=fit.edges.boundary)
     problem = replace(fit.problem, settings=settings).through_solver(pairs, is_rough=True)
     chooser.narrow()
-    model = replace(fit.model, has_source=False).solved_with(space_order=2, substeps="auto", rtol=ROUGH_RTOL)
+    model = replace(fit.model, has_source=False).solved_with(
+        space_order=2, substeps="auto", rtol=ROUGH_RTOL
+    )
     return settle(problem, chooser, chooser.first_forecast(problem, model))

@@ -99,9 +99,7 @@ def block_of(
     weights, gains = np.empty((*times.shape, 1, *inside.shape)), seen.astype(float)
     for run, weight, gain in zip(values, weights, gains, strict=True):
         run[:] = run[(..., *nearest)]  # so that the outside brings no edge of its own
-        holes = in_large_holes(missing := np.isnan(run).any(axis=1))
-        # Nothing comes before a first frame to fill it well, and a long run can spare those cells.
-        holes[0] |= missing[0] & (len(run) > 2 * HOLE_RAMP)
+        holes = in_large_holes(np.isnan(run).any(axis=1))
         distance = distance_transform_edt(~holes) if holes.any() else np.inf
         weight[:, 0] = inside * np.sin(np.pi / 2 * np.minimum(distance / HOLE_RAMP, 1)) ** 2
         for s in range(run.shape[1]):

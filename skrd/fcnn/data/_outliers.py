@@ -153,7 +153,12 @@ def _is_seed(
         for i in np.flatnonzero(is_rising):  # a fair part of what the spike loses must turn up
             gain = np.nansum(change.clip(-rise[i], rise[i]))
             is_rising[i] = WILD * gain * losses[i] > losses[i] ** 2
-        is_seed[is_here] = is_rising
+        # A start that was drawn in a few levels has lone cells of each.
+        levels, counts = np.unique(movie[first], return_counts=True)
+        is_drawn = len(levels) <= WILD
+        is_seed[is_here] = is_rising | is_drawn & np.isin(
+            movie.take(places[is_here]), levels[counts > WILD * WILD]
+        )
     return is_seed
 
 

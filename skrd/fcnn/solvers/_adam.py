@@ -43,11 +43,7 @@ def train(
     to_rows = np.zeros((basis.n_species, basis.n_rows, max(len(part.terms) for part in parts)))
     to_values = []
     for s, part in enumerate(parts):
-        columns = (
-            basis.columns_of(part, snapshots.dt) / basis.scale[s]
-            if part.terms
-            else to_rows[s, basis.rows_of(s), :0]
-        )
+        columns = basis.columns_of(part, s, snapshots.dt) / basis.scale[s]
         to_values.append(
             _conditioner(part, columns, cells[:, basis.rows_of(s)].numpy(), basis.scale[s])
         )

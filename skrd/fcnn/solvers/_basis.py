@@ -112,9 +112,9 @@ class Basis:
         )
         return matrix
 
-    def columns_of(self, library: Library, dt: float) -> np.ndarray:
-        """Return one interval's change under each term of one species, as a sum of its columns."""
-        s, center = library.terms[0][0], np.array(library.center)
+    def columns_of(self, library: Library, s: int, dt: float) -> np.ndarray:
+        """Return one interval's change under each term of species `s`, as a sum of its columns."""
+        center = np.array(library.center)
         plain = Basis(center, np.ones_like(center), self.degree, self.ndim, self.diffusion_degree)
         diffusion = np.zeros((self.ndim, self.diffusion_degree + 1, len(library.terms)))
         reaction = np.zeros((len(self.powers), len(library.terms)))

@@ -20,7 +20,7 @@ from ._residual import Residual
 from ._weak_form import WeakForm
 
 NUDGE = 1e-5  # of a parameter's size: the step of its finite difference
-MAX_STEPS = 50  # of the trust region; a fit that needs more is lost
+MAX_STEPS = 30  # of the trust region; a fit that needs more is lost
 
 across_blocks = partial(combine, partial(np.concatenate, axis=-1))
 
@@ -116,7 +116,7 @@ def refine(
     if not (np.isfinite(left + noise) and len(origin) and left):
         return Refined(model, left - noise if np.isfinite(left + noise) else np.inf, True)
     share, unit = (
-        min(left / (noise + 1e-300), 1),
+        left / max(noise, left),
         reach**2 * left,
     )  # noise cannot exceed what is left
     latest = {np.zeros_like(origin).tobytes(): start}

@@ -147,8 +147,7 @@ def _shows_one_step(
         if 0 < diffusion <= 1 / 2:
             return True
         # A single mode that decays is one unstable step of diffusion, and also a linear reaction.
-        ties = [rival.law.diffusion.any() for rival, gap in selection.rivals if gap < PRICE]
-        return all(diffuses == bool(diffusion) for diffuses in ties)
+        return regression.undetermined(settings)[:1] != ["reaction terms of degree 1 and above"]
     before = torch.from_numpy(np.nan_to_num(pairs.before.astype(float)))
     try:
         one, two = (

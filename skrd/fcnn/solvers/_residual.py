@@ -61,7 +61,11 @@ class Residual(ABC):
 
     @cached_property
     def in_time(self) -> np.ndarray:
-        return time_modes(len(self.block.intervals), self.windows.band[0])
+        """The modes in time. A long interval carries more of the noise in f, and so counts less."""
+        intervals = self.block.intervals
+        return time_modes(len(intervals), self.windows.band[0]) / np.hypot(
+            1, intervals / np.median(intervals)
+        )
 
     def grid(self, model: Model) -> Grid:
         block, boundary = self.block, model.boundary if self.is_whole else "neumann"

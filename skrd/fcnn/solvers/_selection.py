@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from ..families import Library, Model, Scheme
 from ..stats._regression import Measured, misfit
-from ..stats._score import NEGLIGIBLE, PRICE, RARITY_PRICE, TIE, badness
+from ..stats._score import NEGLIGIBLE, PRICE, RARITY_PRICE, TIE, WORTHWHILE, badness
 from ..stats._search import Choice, Subset, System
 from ..stats._whitening import Whitening
 from ._newton import Table, across_blocks
@@ -72,7 +72,7 @@ class Errors(NamedTuple):
         selection.tolerance = (NEGLIGIBLE / HIGHER_ORDERS) ** 2 * total + space + quadrature
         selection.fits = excess <= selection.floor + 2 * PRICE
         selection.is_biased = quadrature > max(PRICE, NEGLIGIBLE**2 * total)
-        selection.is_coarse = quadrature > max(PRICE, COARSE**2 * total)
+        selection.is_coarse = quadrature > max(PRICE, COARSE**2 * total, WORTHWHILE * excess)
 
     def _floor(self, system: System) -> float:
         total, space, quadrature = self._squares(system)
@@ -140,7 +140,10 @@ def select_rival(
     rivals = [(tables[i][0], float(scores[i] - scores[best])) for i in others]
     model = replace(model, scheme=scheme)
     selection = Selection(model, scores[best], systems[best].floor, rivals, shifts=shifts)
-    errors.assess(selection, [systems[best]], excess[best])
+    marginal = systems[best].without_nuisance(len(errors.columns))
+    errors.assess(
+        selection, [systems[best]], marginal.solve().rss + marginal.offset + marginal.misfit
+    )
     return selection
 
 

@@ -12,7 +12,7 @@ from ._residual import Part, Residual
 
 MAX_COUNT = 256  # Euler steps in an interval; more cannot be told from continuous time
 ROUGH_RTOL = 3e-3  # for derivatives, whose error slows a fit a little but does not move its end
-MAX_EVALUATIONS = 5000  # of the rate in one interval; a trial law that needs more has gone astray
+MAX_EVALUATIONS = 2000  # of the rate in one interval; a trial law that needs more has gone astray
 
 
 class Shooting(Residual):

@@ -67,7 +67,10 @@ def first_values(
             for x in tries[np.isfinite(tries)]
         ]
         # A slight gain is often only the far end of a valley, such as a power near 0.
-        best = min([best, *(own for own in results if own[0] < (1 - WORTHWHILE) * best[0])], key=lambda own: own[0])
+        best = min(
+            [best, *(own for own in results if own[0] < (1 - WORTHWHILE) * best[0])],
+            key=lambda own: own[0],
+        )
     return best[1]
 
 

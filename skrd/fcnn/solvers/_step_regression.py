@@ -16,8 +16,9 @@ from scipy.linalg import block_diag
 
 from .._contract import Settings
 from ..data import Pairs, Snapshots
-from ..families import Library, Scheme
-from ..stats._search import RANK_TOLERANCE, System
+from ..families import Library, Model, Scheme
+from ..stats._regression import SEPARATION
+from ..stats._search import System
 from ._basis import Basis
 from ._factors import merge_factors, triangular_factor
 from ._selection import Selection, best_of, gather
@@ -117,10 +118,15 @@ class Regression:
         freedom = max(self.n_cells - self.basis.n_rows, self.n_cells / 2, 1)
         return np.sqrt((self.left + self.floor / ROUNDING_GAIN) / freedom)
 
-    @property
-    def unexplained(self) -> float:
-        total = (self.factor[:, -self.basis.n_species :] ** 2).sum(axis=0)
-        return float(np.max(np.where(total > self.floor, self.left / (total + self.floor), 0)))
+    def left_by(self, model: Model, dt: float) -> float:
+        """Return the largest share of a species' squared change that a law leaves."""
+        library, shares = model.family, []
+        assert isinstance(library, Library)
+        for s, places in enumerate(library.by_species()):
+            change = self.factor[:, s - self.basis.n_species]
+            fitted = self._columns(s, library.subset(places), dt) @ model.values[places]
+            shares.append(np.sum((change - fitted) ** 2) / (change @ change + self.floor[s]))
+        return float(max(shares))
 
     def residual(self, pairs: Pairs) -> torch.Tensor:
         """Return what all the columns leave of the interior, ``(n_species, n_pairs, *interior)``."""
@@ -171,12 +177,15 @@ class Regression:
             f"reaction terms of degree {d} and above" for d in reaction[:1]
         ]
 
+    def _columns(self, s: int, library: Library, dt: float) -> np.ndarray:
+        return self.factor[:, self.basis.rows_of(s)] @ self.basis.columns_of(library, s, dt)
+
     def _system(self, s: int, library: Library, dt: float) -> System:
-        std, columns = self.std[s], self.factor[:, self.basis.rows_of(s)]
+        std = self.std[s]
         return System(
-            columns @ self.basis.columns_of(library, dt) / std,
+            self._columns(s, library, dt) / std,
             self.factor[:, s - self.basis.n_species] / std,
-            -self.left[s] / std**2 - columns.shape[1],
+            -self.left[s] / std**2 - len(self.basis.rows_of(s)),
             self.floor[s] / std**2,
         )
 
@@ -186,6 +195,6 @@ def _spanned(columns: np.ndarray) -> list[int]:
     kept, norms = list(range(columns.shape[1])), np.linalg.norm(columns, axis=0)
     while True:
         diagonal = np.abs(np.diag(np.linalg.qr(columns[:, kept], mode="r")))
-        if not len(weak := np.flatnonzero(diagonal <= 10 * RANK_TOLERANCE * norms[kept])):
+        if not len(weak := np.flatnonzero(diagonal <= SEPARATION**2 * norms[kept])):
             return sorted(set(range(len(norms))) - set(kept))
         del kept[weak[0]]

@@ -52,7 +52,7 @@ class Noise:
             return cls(np.zeros(1), np.array([least]), *spectrum, least)
         # Correlated noise shows only in time, where successive differences of order m have the
         # correlation -m / (m + 1). Those of a signal do not alternate.
-        if len(times) > 2:
+        if len(times) > 2 and np.ptp(np.diff(times)) < 2 * np.diff(times).min():
             late = (slice(None), slice(-((len(times) + 1) // 2), None))  # past any transient
             steps = _difference(frames, 1, times, order)[late]
             apart, together = (_variance(steps[:, 1:] + sign * steps[:, :-1]) for sign in (-1, 1))

@@ -17,7 +17,9 @@ DEGREE_PRICE = 2.0
 # Added for each step of a term's rarity, since most of the library is rare and few laws use it.
 RARITY_PRICE = 10.0
 # ν. A misfit is smooth, so it counts as this many independent values however many cells it covers.
-MISFIT_FREEDOM = float(__import__("os").environ.get("NU", 40))
+MISFIT_FREEDOM = 40.0
+# ν for what the terms could remove. Were it as low, a short wrong law would beat a long true one.
+LAW_FREEDOM = 200.0
 # Of the misfit that no term can remove. Where no law is true, a term that explains less is luck.
 WORTHWHILE = 0.05
 # Of the change. Sampling a field, or another solver's tolerance, can leave this much unexplained.
@@ -26,7 +28,7 @@ NEGLIGIBLE = 3e-4
 TIE = 6.0
 
 
-def badness(excess: ArrayLike, floor: float = 0.0) -> np.ndarray:
+def badness(excess: ArrayLike, floor: float = 0.0, freedom: float = MISFIT_FREEDOM) -> np.ndarray:
     """Return the score without its prices. Explaining `floor` pays for just one parameter."""
     scaled = np.asarray(excess) / (1 + floor / PRICE)
-    return np.minimum(scaled, 0) + MISFIT_FREEDOM * np.log1p(np.maximum(scaled, 0) / MISFIT_FREEDOM)
+    return np.minimum(scaled, 0) + freedom * np.log1p(np.maximum(scaled, 0) / freedom)

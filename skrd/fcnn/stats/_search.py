@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ._score import PRICE, WORTHWHILE, badness
+from ._score import LAW_FREEDOM, PRICE, WORTHWHILE, badness
 
 RANK_TOLERANCE = 1e-13  # a unit column this near to the span of others adds only rounding error
 NUISANCE_SHARE = 0.05  # of the target; a nuisance that is freer could stand in for the law
@@ -44,7 +44,9 @@ class System:
         return np.vstack([self.matrix / self.norms, RANK_TOLERANCE * np.eye(len(self.norms))])
 
     def badness(self, rss: np.ndarray | float) -> np.ndarray:
-        return badness(rss + self.offset, self.slack) + badness(self.misfit, self.floor)
+        return badness(rss + self.offset, self.slack, LAW_FREEDOM) + badness(
+            self.misfit, self.floor
+        )
 
     @property
     def slack(self) -> float:

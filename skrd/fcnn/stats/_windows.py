@@ -22,7 +22,7 @@ from ._noise import Noise, wavenumbers
 from ._whitening import WHITE_SHARE
 
 # The most cells at a side on which the modes vanish. With fewer, the edge leaks into a fourth
-# derivative; a short axis cannot spare so many, and gives half the root of its length.
+# derivative; a short axis cannot spare so many, and gives about half the root of its length.
 TAPER = 6
 # Of a grid's modes in space. Products of finer ones alias, and stencils differ most on them.
 BAND_SHARE = 2 / 3
@@ -61,12 +61,7 @@ def _cosines(n: int, band: int, ends: Ends) -> tuple[np.ndarray, np.ndarray, np.
     """Return wavenumbers, their waves on the cells, and each mode's coefficients."""
     x = np.arange(n) + 0.5
     zeros = (
-        [0, 0]
-        if ends is None
-        else [
-            side.tapers * min(TAPER, round(n**0.5 * float(__import__("os").environ.get("Z", 0.5))))
-            for side in ends
-        ]
+        [0, 0] if ends is None else [side.tapers * min(TAPER, round(n**0.5 * 0.6)) for side in ends]
     )
     number = np.arange(min(band + sum(zeros), n))
     if ends is None:
