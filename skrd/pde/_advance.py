@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ._equation import Equation
-from ._grid import Grid
+from ._grid import Grid, filled
 from ._posedness import check_linear_part
 from .engine._registers import flat_registers
 from .integrators._control import RTOL, Controller, MakeRegisters, no_registers, repeat
@@ -83,15 +83,6 @@ def solve(
     if system.grid.mask is None:
         return last.to(state.dtype, memory_format=torch.contiguous_format, copy=True)
     return torch.where(torch.from_numpy(system.grid.mask).to(state.device), last.to(state), state)
-
-
-def filled(state: torch.Tensor, grid: Grid) -> torch.Tensor:
-    """Return `state` with a harmless value outside the mask, where it may hold anything."""
-    if grid.mask is None:
-        return state
-    inside = torch.from_numpy(grid.mask).to(state.device)
-    highest = state.detach()[:, :, inside].amax(2)
-    return torch.where(inside, state, highest.reshape(*highest.shape, *[1] * grid.ndim))
 
 
 def _per_field(values: Any, state: torch.Tensor) -> Any:

@@ -21,9 +21,8 @@ from .._validation import (
     check_real,
     is_keyword,
 )
-from ._advance import filled
 from ._equation import Equation
-from ._grid import Grid
+from ._grid import Grid, filled
 from ._posedness import IllPosed, check_linear_part
 from .engine._registers import flat_registers
 from .engine._rollout import roll_out

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from .._torch import as_array
@@ -89,3 +90,12 @@ def check_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     if not (array[inside] == array[inside][0]).all():
         raise ValueError("mask must be True inside the domain and False outside; got more values.")
     return inside
+
+
+def filled(state: torch.Tensor, grid: Grid) -> torch.Tensor:
+    """Return `state` with a harmless value outside the mask, where it may hold anything."""
+    if grid.mask is None:
+        return state
+    inside = torch.from_numpy(grid.mask).to(state.device)
+    highest = state.detach()[:, :, inside].amax(2)
+    return torch.where(inside, state, highest.reshape(*highest.shape, *[1] * grid.ndim))

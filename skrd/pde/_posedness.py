@@ -5,10 +5,12 @@ from itertools import product
 import numpy as np
 import torch
 
+from .._torch import CPU, default_modes, to_tensor
 from ._calculus import Calculus
 from ._equation import Equation
 from ._expression import ONE, Node, add, as_flux, multiply, number, split_number
-from ._grid import Grid
+from ._grid import Grid, filled
+from ._parts import Parts
 from .integrators._system import System
 from .terms import pieces
 
@@ -23,17 +25,30 @@ class IllPosed(FloatingPointError):
     pass
 
 
-def check_law(equation: Equation, grid: Grid, state: torch.Tensor) -> None:
-    """Raise `ValueError` if a law that a user wrote is ill-posed at `state`."""
+def check_law(equation: Equation, grid: Grid, fields: np.ndarray) -> None:
+    """Raise `ValueError` if a law that a user wrote is ill-posed at the first of `fields`."""
+    if _is_plain(equation._parts):
+        return
     try:
-        check_linear_part(System(equation._parts, equation._scope, grid))
-        _check_diffusivity(equation, grid, state)
+        with default_modes(), torch.inference_mode():
+            check_linear_part(System(equation._parts, equation._scope, grid))
+            _check_diffusivity(equation, grid, filled(to_tensor(fields[:1], float, CPU), grid))
     except IllPosed as error:
         raise ValueError(str(error)) from None
 
 
+def _is_plain(parts: Parts) -> bool:
+    """Whether the only derivatives are each species' own diffusion, at a fixed positive rate."""
+    own = [pair for by_axis in parts.diffusion for terms in by_axis.values() for pair in terms]
+    return not any(term.order for row in parts.rest for _, term in row) and all(
+        p == 0 and isinstance(weight, float) and weight >= 0 for p, weight in own
+    )
+
+
 def check_linear_part(system: System) -> None:
     """Raise if the growth rate of the linear derivatives has no upper bound (Petrovsky's test)."""
+    if _is_plain(system.parts):
+        return
     grid, fields = system.grid, system.parts.fields
     entries, other_order = [], 0
     for s, row in enumerate(system.summands):
@@ -46,12 +61,7 @@ def check_linear_part(system: System) -> None:
                 ]
             elif "species" in node.ops:
                 other_order = max(other_order, node.order)
-    is_plain_diffusion = all(
-        s == other and max(orders) == sum(orders) == 2 and weight >= 0
-        for s, other, orders, weight in entries
-        if sum(orders) > 1 or s != other
-    )
-    if is_plain_diffusion or other_order >= max(2 * (sum(e[2]) // 2) for e in entries) > 0:
+    if not entries or other_order >= max(2 * (sum(e[2]) // 2) for e in entries) > 0:
         return
     directions = np.array(list(product([-1, -0.3, 0, 0.3, 1], repeat=grid.ndim)))
     k = 1j * FINE * np.multiply.outer([1, 2], directions) / grid.dx

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from .._torch import CPU, as_array, default_modes, to_tensor
+from .._torch import as_array
 from .._validation import check_integer
-from ._advance import filled
 from ._equation import Equation
 from ._forecast import forecast_fields, squeeze_frames
 from ._grid import MIN_WIDTH, Grid
@@ -105,8 +104,7 @@ def simulate(
         raise ValueError(
             "u0 holds NaN or infinity. Fill those cells, for example with 0, or mask them."
         )
-    with default_modes(), torch.inference_mode():
-        check_law(law, grid, filled(to_tensor(fields[:1], float, CPU), grid))
+    check_law(law, grid, fields)
     frames = forecast_fields(
         fields,
         law,

@@ -70,7 +70,7 @@ class Controller:
                     self._needs_probes |= n_steps >= SURVEY_EVERY
                     method, longest, has_changed = self._survey(method, min(h, remaining), end)
                     next_survey = n_steps + (
-                        4 if has_changed else min(max(n_steps, 8), SURVEY_EVERY)
+                        4 if has_changed else min(max(n_steps, 16), SURVEY_EVERY)
                     )
                 # Equal steps to the next frame, so that the last is not a sliver.
                 step = remaining / max(math.ceil(remaining / min(h, longest) - 0.05), 1)

@@ -62,10 +62,10 @@ class Gauge:
 
     def _extremes(self, values: torch.Tensor) -> np.ndarray:
         """Return the lowest and the highest value of each field and species."""
-        cells = self._system.cells(values.detach())
+        cells = self._system.cells(values)
         dims = tuple(range(2, cells.ndim))
-        return torch.stack([cells.amin(dims), cells.amax(dims)]).numpy(force=True)
+        return np.array([cells.amin(dims).numpy(force=True), cells.amax(dims).numpy(force=True)])
 
 
 def _largest(pair: np.ndarray) -> np.ndarray:
-    return np.maximum(*np.abs(pair))
+    return np.abs(pair).max(axis=0)
