@@ -13,8 +13,10 @@ classifier = PSBCClassifier(random_state=0, max_iter=3 if arguments.small else "
 pipeline = make_pipeline(MinMaxScaler(), classifier).fit(X, y)
 print(f"4 v 9: {pipeline.score(X_test, y_test):.2%} with {classifier.n_weights_:,} weights")
 
-WeightsDisplay.from_estimator(classifier).figure_.savefig(arguments.out / "weights.png", dpi=80)
+WeightsDisplay.from_estimator(classifier).figure_.savefig(
+    arguments.out / "classifier_weights.png", dpi=80
+)
 digit = pipeline[0].transform(X_test[:1])
 PhaseSeparationDisplay.from_estimator(classifier, digit).figure_.savefig(
-    arguments.out / "phases.png", dpi=80
+    arguments.out / "classifier_phases.png", dpi=80
 )

@@ -8,7 +8,7 @@ from skrd import PSBCClassifier
 small = options(__doc__).small
 X, _, y, _ = mnist(small, (0, 1))
 grids = [
-    {"epsilon": [0.25] if small else [0.0, 0.25, 1.0, 4.0], "boundary": ["neumann", "periodic"]},
+    {"epsilon": [0.25] if small else [0.0, 0.25, 1.0, 4.0], "boundary": ["reflect", "periodic"]},
     {"n_partitions": [49] if small else [1, 7, 28, 49, 98, 196, 392, 784]},
 ]
 model = PSBCClassifier.from_paper(max_iter=1 if small else 5, random_state=0)

@@ -3,9 +3,10 @@
 import time
 
 import numpy as np
-from _cli import mnist, options
+from _cli import options
 
 from skrd import PSBCClassifier
+from skrd.datasets import load_mnist
 
 
 def calibration_error(probabilities, y, n_bins=15):
@@ -18,13 +19,13 @@ def calibration_error(probabilities, y, n_bins=15):
 arguments = options(
     __doc__,
     seeds=(1, "how many seeds to run"),
-    channels=(16, "n_channels"),
-    epochs=(12, "max_iter"),
+    folder=("", "another set in MNIST's format, such as Fashion-MNIST"),
 )
-X, X_test, y, y_test = mnist(arguments.small)
+X, X_test, y, y_test = (
+    array[: 500 if arguments.small else None] for array in load_mnist(arguments.folder or None)
+)
 for seed in range(arguments.seeds):
-    epochs = 3 if arguments.small else arguments.epochs
-    model = PSBCClassifier(n_channels=arguments.channels, max_iter=epochs, random_state=seed)
+    model = PSBCClassifier(max_iter=3 if arguments.small else "auto", random_state=seed)
     began = time.perf_counter()
     model.fit(X, y)
     seconds, probabilities = time.perf_counter() - began, model.predict_proba(X_test)
@@ -33,3 +34,7 @@ for seed in range(arguments.seeds):
         f"{model.n_weights_:,} weights; calibration error "
         f"{calibration_error(probabilities, y_test):.2%}"
     )
+
+final = model.evolve(X_test[:100])[:, -1]
+print(f"{np.mean(np.abs(final - 0.5) > 0.4):.0%} of the final U is within 0.1 of 0 or 1")
+print("nine tenths of P lies in", np.quantile(model.phase_, [0.05, 0.95]).round(2))

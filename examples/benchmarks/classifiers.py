@@ -1,8 +1,12 @@
-"""MNIST and Fashion-MNIST, beside a small CNN and scikit-learn's SVC and MLP."""
+"""MNIST and Fashion-MNIST, beside a small CNN and scikit-learn's SVC and MLP.
 
-import os
+Run by itself, this draws accuracy against the time of the fit, for the classifier and the CNN.
+"""
+
+import argparse
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import torch
 from measure import best_time, time_and_memory, timed
@@ -12,9 +16,6 @@ from torch import nn
 
 from skrd import PSBCClassifier
 from skrd.datasets import load_mnist
-
-FASHION = Path(os.environ.get("SKRD_FASHION", "/usr/share/datasets/fashion-mnist"))
-IMAGE_SETS = {"MNIST": None, "Fashion-MNIST": FASHION}
 
 
 class SmallCNN:
@@ -82,3 +83,38 @@ def pairs():
 
 def ten_classes():
     yield from compare(None)
+
+
+def draw_against_the_cnn(ax, folder):
+    """Each point is a whole fit, with its own cycle of the learning rate."""
+    X, X_test, y, y_test = load_mnist(folder)
+    for kind, all_epochs in [(PSBCClassifier, (1, 3, 6)), (SmallCNN, (1, 2, 8))]:
+        kind(max_iter=1).fit(X[:500], y[:500])  # leaves imports out of the timing
+        points = []
+        for epochs in all_epochs:
+            seconds, model = timed(kind(max_iter=epochs, random_state=0).fit, X, y)
+            predict_time, labels = timed(model.predict, X_test)
+            points.append((seconds, 100 * np.mean(labels == y_test)))
+            ax.annotate(epochs, points[-1], xytext=(5, -10), textcoords="offset points")
+            print(
+                f"{ax.get_title()} | {kind.__name__} | {epochs} epochs | {points[-1][1]:.2f}% | "
+                f"fit {seconds:.1f} s | predict {predict_time:.2f} s",
+                flush=True,
+            )
+        ax.plot(*zip(*points, strict=True), "o-", label=kind.__name__)
+    ax.margins(0.1)
+    ax.set(xlabel="time of the fit (s)", ylabel="test accuracy (%)", xlim=0)
+    ax.legend(loc="lower right", title="numbers are epochs")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fashion", type=Path, help="the folder of Fashion-MNIST's IDX files")
+    parser.add_argument("--out", type=Path, default=Path(), help="the folder for the picture")
+    arguments = parser.parse_args()
+    figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
+    sets = {"MNIST": None, "Fashion-MNIST": arguments.fashion}
+    for ax, (name, folder) in zip(axes, sets.items(), strict=True):
+        ax.set_title(name)
+        draw_against_the_cnn(ax, folder)
+    figure.savefig(arguments.out / "classifier_cnn.png", dpi=90)

@@ -23,6 +23,7 @@ def load_mnist(
     folder : path, optional
         Holds the four IDX files under their usual names, plain or as ``.gz``. By default
         ``$SKRD_DATA/mnist`` if that variable is set; if not, the data comes from OpenML.
+        The folder of Fashion-MNIST, whose files have the same names, works too.
     digits : sequence of int, optional
         Keep these digits only.
 

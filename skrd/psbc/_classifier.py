@@ -51,8 +51,8 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     Parameters
     ----------
     n_steps : int or "auto", default="auto"
-        Time steps (layers). "auto" is 3 for images and signals, and 2 for tables. On a fixed mesh
-        it is also 2 for two classes.
+        Time steps (layers). "auto" is 2, or 3 for images and signals that have more than two
+        classes or, with stencils, more than 32 cells along an axis.
     n_channels : int or "auto", default="auto"
         Copies of U that evolve side by side. "auto" is 64; on a fixed mesh, 16 for images and 12
         for tables.
@@ -94,7 +94,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     l2_penalty : float, default=1.0
         With the log loss, the pull of P towards 1/2, and for tables of the couplings towards
         none; like ``1 / C`` of `LogisticRegression`.
-    max_shift : float, default=0.04
+    max_shift : float, default=0.05
         In training, shift each image or signal at random by up to this share of its size, and
         stretch and shear an image in proportion.
     learning_rate : float, default=0.02
@@ -170,7 +170,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
     >>> model.score(X[200:], y[200:]) > 0.97
     True
     >>> model.evolve(X[:5]).shape
-    (5, 4, 64, 64)
+    (5, 3, 64, 64)
     """
 
     alpha_: np.ndarray
@@ -204,7 +204,7 @@ class PSBCClassifier(ClassifierMixin, Estimator):
         center: bool = False,
         loss: str = "log",
         l2_penalty: float = 1.0,
-        max_shift: float = 0.04,
+        max_shift: float = 0.05,
         learning_rate: float = 0.02,
         phase_learning_rate: float | str = "auto",
         schedule: str = "one_cycle",

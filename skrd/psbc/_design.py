@@ -22,7 +22,7 @@ from ._mesh import Mesh
 from ._samples import Samples
 from ._scaling import Scaling, as_float_tensor, scale
 from ._schemes import SCHEMES
-from ._stencils import PADDING, Stage, plan_stages
+from ._stencils import FINAL_CELLS, PADDING, Stage, plan_stages
 from ._training import Recipe
 from ._weights import Coordinates
 
@@ -93,7 +93,7 @@ def choose_structure(
     image = _image(image_shape, colours_first) if image_shape else None
     if params["stencils"]:
         # The columns of a table are like the colours of a single pixel.
-        design = _with_stencils(params, image or (1, 1, n_features), colours_first)
+        design = _with_stencils(params, image or (1, 1, n_features), colours_first, n_classes)
     else:
         design = _on_a_fixed_mesh(params, image, n_features, colours_first, n_classes)
     stages, n_outputs = design["stages"], 1 if n_classes == 2 else n_classes
@@ -121,9 +121,13 @@ def _image(shape: tuple[int, ...], colours_first: bool) -> tuple[int, ...]:
     return (*shape[1:], shape[0]) if colours_first else shape
 
 
-def _with_stencils(params: Params, image: tuple[int, ...], colours_first: bool) -> dict[str, Any]:
+def _with_stencils(
+    params: Params, image: tuple[int, ...], colours_first: bool, n_classes: int
+) -> dict[str, Any]:
     is_spatial = image[:2] != (1, 1)
-    n_steps = params["n_steps"] or (3 if is_spatial else 2)
+    # Two halvings bring a small image to the final mesh, and two steps tell two classes apart.
+    is_deep = is_spatial and (n_classes > 2 or max(image[:2]) > 4 * FINAL_CELLS)
+    n_steps = params["n_steps"] or (3 if is_deep else 2)
     stages = plan_stages(image, n_steps, params["n_channels"] or 64)
     return {
         "mesh": Mesh(image, image[:2], colours_first),

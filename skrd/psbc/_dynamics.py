@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
-from torch.nn.functional import conv2d
 
-from ._mesh import over_cells
+from ._mesh import mix, over_cells
 from ._schemes import Reaction, Scheme
 
 Map = Callable[[torch.Tensor], torch.Tensor]
@@ -63,7 +62,7 @@ def react(
     if isinstance(slope, float):
         push = torch.add(offset, state, alpha=slope)
     elif offset.numel() == len(slope):
-        push = conv2d(state, slope[..., None, None], offset.flatten())
+        push = mix(slope, offset.flatten(), state)
     else:
-        push = conv2d(state, slope[..., None, None]) + offset
+        push = mix(slope, None, state) + offset
     return advance(state, push)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.nn.functional import grid_sample
+from torch.nn.functional import conv2d, grid_sample, linear
 
 TILT = 3.0  # the largest shear of an image, in units of its largest shift
 
@@ -78,6 +78,13 @@ def copy_channels(state: torch.Tensor, n_channels: int) -> torch.Tensor:
     if state.shape[1] == n_channels:
         return state
     return channels_last(state[:, torch.arange(n_channels, device=state.device) % state.shape[1]])
+
+
+def mix(matrix: torch.Tensor, offset: torch.Tensor | None, state: torch.Tensor) -> torch.Tensor:
+    """Return ``matrix @ channels + offset`` at each cell."""
+    if state.shape[2:] == (1, 1):
+        return linear(state.flatten(1), matrix, offset)[..., None, None]
+    return conv2d(state, matrix[..., None, None], offset)
 
 
 def over_cells(values: torch.Tensor, grid: tuple[int, ...]) -> torch.Tensor:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch.nn.functional import conv2d, pad
 
+from ._mesh import mix
+
 FINAL_CELLS = 8  # at most, along each axis
 PADDING = {"neumann": "replicate", "reflect": "reflect", "periodic": "circular"}
 
@@ -47,6 +49,11 @@ def transport(
     stencils: torch.Tensor, stride: tuple[int, ...], boundary: str, state: torch.Tensor
 ) -> torch.Tensor:
     """Apply one stencil for each new channel, to all colours or to the channel that it copies."""
+    if state.shape[2:] == (1, 1) == stencils.shape[2:]:  # a table, where a convolution is slow
+        shares = stencils[..., 0, 0]
+        return (
+            mix(shares, None, state) if len(shares.T) == state.shape[1] else state * stencils[:, 0]
+        )
     down, across = margin = stencils.shape[2] // 2, stencils.shape[3] // 2
     if boundary != "absorbing":
         state, margin = pad(state, (across, across, down, down), PADDING[boundary]), (0, 0)

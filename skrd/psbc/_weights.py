@@ -11,9 +11,10 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch.nn.functional import batch_norm, conv2d
+from torch.nn.functional import batch_norm
 
 from ._dynamics import Dynamics
+from ._mesh import mix
 from ._model import DT_P, Architecture, Coefficients, identity_less
 from ._scaling import REACH
 
@@ -194,7 +195,7 @@ class Normalised(Coordinates):
         advance = model.scheme.react_compiled if compile else model.scheme.react
 
         def react(step: int, state: torch.Tensor) -> torch.Tensor:
-            mixed = conv2d(state, weights[f"mixing{step}"][..., None, None])
+            mixed = mix(weights[f"mixing{step}"], None, state)
             running = statistics[f"mean{step}"], statistics[f"variance{step}"]
             wanted = (
                 model.dt * weights[f"log_spread{step}"].exp(),
