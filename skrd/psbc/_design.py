@@ -95,6 +95,8 @@ def choose_structure(
         # The columns of a table are like the colours of a single pixel.
         design = _with_stencils(params, image or (1, 1, n_features), colours_first, n_classes)
     else:
+        if len(image_shape or ()) == 1:  # averaging would erase a signal's higher frequencies
+            params = {**params, "coarsen": params["coarsen"] or 1}
         design = _on_a_fixed_mesh(params, image, n_features, colours_first, n_classes)
     stages, n_outputs = design["stages"], 1 if n_classes == 2 else n_classes
     last = stages[-1]

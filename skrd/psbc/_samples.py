@@ -64,7 +64,7 @@ class Samples(NamedTuple):
             stride = min(len(self.rows) // wanted, len(members) // MIN_TYPICAL_OF_A_CLASS)
             chosen.append(members[:: max(stride, 1)])
         sample = self.take(np.concatenate(chosen))
-        return self.features[sample.rows].astype(float), sample.labels
+        return self.features[sample.rows], sample.labels
 
     def mean(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Return the weighted mean of each feature, clipped to these bounds."""
@@ -75,9 +75,9 @@ class Samples(NamedTuple):
         return sum(sums) / self.weights.sum()
 
 
-def chunks(n_rows: int, n_features: int) -> Iterator[slice]:
-    size = max(CHUNK_VALUES // n_features, 1)
-    return (slice(first, first + size) for first in range(0, n_rows, size))
+def chunks(n_items: int, item_size: int) -> Iterator[slice]:
+    size = max(CHUNK_VALUES // item_size, 1)
+    return (slice(first, first + size) for first in range(0, n_items, size))
 
 
 def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray:

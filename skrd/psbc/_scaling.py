@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from .._torch import to_tensor
-from ._samples import Samples
+from ._samples import Samples, chunks
 
 MARGIN = 0.01  # 0 and 1 are fixed points, from which no reaction could move a feature
 FENCE = 3.0  # in units of the distance that holds nine values in ten: 4.9 σ if they are normal
@@ -67,6 +67,12 @@ def usual_range(X: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarr
     A value is wild beyond ``median ± FENCE * radius``. The radius holds nine tenths of the values
     that differ from the median, so that sparse columns have one, and the median of every class.
     """
+    parts = [_usual_ends(X[:, part].astype(float), labels) for part in chunks(*X.shape[::-1])]
+    low, high = np.hstack(parts)
+    return low, high
+
+
+def _usual_ends(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
     median = np.median(X, axis=0)
     distances = np.abs(X - median)
     n_equal = (distances == 0).sum(axis=0)
@@ -75,4 +81,4 @@ def usual_range(X: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarr
     for label in np.unique(labels):
         radius = np.maximum(radius, np.abs(np.median(X[labels == label], axis=0) - median))
     usual = np.where(distances <= FENCE * radius, X, median)
-    return usual.min(axis=0), usual.max(axis=0)
+    return np.array([usual.min(axis=0), usual.max(axis=0)])

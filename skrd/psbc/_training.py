@@ -14,7 +14,7 @@ from ._losses import Batch, Loss, Reading
 from ._mesh import distort
 from ._module import public_arrays
 from ._optimizer import Optimizer
-from ._samples import Samples
+from ._samples import Samples, chunks
 from ._scaling import Scaling, as_float_tensor, scale
 from ._weights import Coordinates
 
@@ -76,7 +76,11 @@ def first_state(
     rng: np.random.RandomState,
 ) -> dict[str, Any]:
     """Return the state that a `Trainer` starts from."""
-    level = scale(as_float_tensor(samples.typical()[0], CPU), *scaling.tensors(CPU)).mean()
+    X, bounds = samples.typical()[0], scaling.tensors(CPU)
+    level = (
+        sum(scale(as_float_tensor(X[part], CPU), *bounds).sum() for part in chunks(*X.shape))
+        / X.size
+    )
     totals = np.bincount(samples.labels, samples.weights, max(coordinates.model.n_outputs, 2))
     totals = np.where(totals > 0, totals, totals.max() or 1)  # a class may come in a later chunk
     shares = totals / totals.sum()

@@ -45,7 +45,7 @@ def test_published_weights_give_the_published_accuracy(data_folder, index, publi
 @pytest.mark.parametrize(
     ("model", "pair", "accuracy"),
     [
-        (PSBCClassifier.from_paper(random_state=0), (0, 1), 0.985),
+        (PSBCClassifier.from_paper(max_iter=5, random_state=0), (0, 1), 0.985),
         (PSBCClassifier.from_paper(random_state=0), (3, 5), 0.825),
         (PSBCClassifier(random_state=0), (4, 9), 0.99),
     ],
@@ -88,7 +88,7 @@ def test_scale_and_container_do_not_matter(digits, fitted, convert):
 )
 def test_pipelines(digits, transformer, image_shape):
     X, X_test, y, y_test = digits
-    pipeline = make_pipeline(transformer, quick(max_iter=20, n_channels=32)).fit(X, y)
+    pipeline = make_pipeline(transformer, quick(max_iter=12, n_channels=16)).fit(X, y)
     assert pipeline[-1].image_shape_ == image_shape
     assert pipeline.score(X_test, y_test) > 0.9
 

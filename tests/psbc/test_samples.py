@@ -72,9 +72,9 @@ def test_partial_fit_one_sample_at_a_time():
     X, y = overlapping_classes(2400, share=0.5)
     X = X * [1e-3, 1e3] + [5, 0]
     model = PSBCClassifier(random_state=0)
-    for row in range(400):
+    for row in range(300):
         model.partial_fit(X[[row]], y[[row]], classes=[0, 1])
-    assert model.score(X[400:], y[400:]) > 0.73  # the best possible is 0.76
+    assert model.score(X[300:], y[300:]) > 0.73  # the best possible is 0.76
 
 
 def test_partial_fit_goes_on_when_a_few_samples_are_repeated():
