@@ -54,7 +54,7 @@ def test_fine_stripes_in_large_images():
     rng, y = np.random.default_rng(0), np.arange(128) % 2
     stripes = (np.arange(128)[:, None] + rng.integers(2, size=(128, 1, 1))) % 2 + np.zeros(128)
     X = np.where(y[:, None, None], stripes, stripes.swapaxes(1, 2)) + rng.normal(size=stripes.shape)
-    model = PSBCClassifier(max_iter=15, n_channels=32, random_state=0).fit(X[:64], y[:64])
+    model = PSBCClassifier(max_iter=35, n_channels=32, random_state=0).fit(X[:64], y[:64])
     assert model.score(X[64:], y[64:]) == 1
 
 
