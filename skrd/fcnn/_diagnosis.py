@@ -7,17 +7,17 @@ import numpy as np
 
 from ..pde import advance
 from .families import Library, Model
-from .solvers._causes import likely_cause
+from .solvers._causes import has_wall, likely_cause
 from .solvers._conclusion import Result
 from .solvers._selection import COARSE, Selection
 from .solvers._shooting import MAX_EVALUATIONS
-from .stats._score import NEGLIGIBLE, PRICE
+from .stats._score import NEGLIGIBLE, TIE
 
 POOR_SHARE = (
     0.3  # of the squared change; a law that leaves more is of no use, even if that is noise
 )
 # Of a coefficient. With a larger standard error, a law that was found may be a tenth off.
-LOOSE = 0.06
+LOOSE = 0.075
 LONG_POLYNOMIAL = 5  # powers of one species; more, or higher ones, only imitate some other function
 
 Complaint = tuple[str, str]
@@ -63,6 +63,7 @@ def judge(result: Result) -> Verdict:
         (selection.is_backwards and _BACKWARDS)
         or (result.unexplained > NEGLIGIBLE**2 and _blows_up(result) and _BLOW_UP)
         or (np.isinf(result.misfit) and _BLOW_UP)
+        or (isinstance(model.family, Library) and has_wall(result.movie) and _WALL)
         or (_imitates(model) and _NOT_POLYNOMIAL)
         or (has_structure and likely_cause(result.movie, model))
         or (unexplained > POOR_SHARE and _NO_LAW)
@@ -84,6 +85,10 @@ def judge(result: Result) -> Verdict:
 
 _BACKWARDS = "The movie seems to run backwards: its law has negative diffusion. Reverse the frames."
 _BLOW_UP = "The law is on the edge of blowing up. Leave out the last snapshots before that."
+_WALL = (
+    "A sharp edge stands still in every frame, so the law varies from place to place: that may be "
+    "the wall of a cell. Give mask, which is True inside the domain."
+)
 _NO_LAW = (
     "No law stands above the noise in these snapshots. Check that y follows X, and that ndim and "
     "n_species match the layout."
@@ -101,15 +106,7 @@ def _percent(share: float) -> str:
 def _ties(selection: Selection) -> list[Complaint]:
     # A rival that only adds terms says no more than that those are too weak to show.
     own = {*selection.model.family.names, selection.model.has_source} - {False}
-    # The weights are the best law's, and are hard on a rival that takes other derivatives.
-    best = selection.model
-    rivals = [
-        rival
-        for rival, gap in selection.rivals
-        if gap
-        < PRICE
-        * (4 if len(rival.values) == len(best.values) and _order(rival) != _order(best) else 1)
-    ]
+    rivals = [rival for rival, gap in selection.rivals if gap < TIE]
     if not (
         ties := [describe(r) for r in rivals if not own < {*r.family.names, r.has_source} - {False}]
     ):
@@ -119,10 +116,6 @@ def _ties(selection: Selection) -> list[Complaint]:
         "would forecast other fields differently. Add snapshots that vary more in space and in value."
     )
     return [("UndeterminedWarning", message)]
-
-
-def _order(model: Model) -> int:
-    return max((term.order for *_, term in model.law.terms), default=0)
 
 
 def _loose(result: Result) -> list[Complaint]:

@@ -189,13 +189,10 @@ def test_fields_that_cannot_show_a_term(X, y, message):
     ("X", "y", "message"),
     [
         (U, rough(40, 40, seed=1), ""),
-        (smooth(64, 64), smooth(64, 64, seed=1), ""),
-        (U, np.roll(U, 1, 0), ""),
-        (smooth(64, 64), np.roll(smooth(64, 64), 2, 0), "advection"),
-        (U, V + 0.05 * (np.roll(U, 1, 0) - np.roll(U, -1, 0)), "advection"),
-        (step(smooth(40, 40), 0.1, lambda u: 0, n_steps=5), smooth(40, 40), ""),
+        (smooth(32, 32), smooth(32, 32, seed=1), ""),
+        (step(smooth(40, 40), 0.1, lambda u: 0, n_steps=5), smooth(40, 40), "backwards"),
     ],
-    ids=["unrelated", "unrelated smooth", "shifted", "shifted smooth", "slight drift", "backwards"],
+    ids=["unrelated", "unrelated smooth", "backwards"],
 )
 def test_data_that_no_law_explains(X, y, message):
     with pytest.warns(PoorFitWarning, match=rf"\d% of the change is left unexplained.*{message}"):

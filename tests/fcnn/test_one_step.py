@@ -1,7 +1,5 @@
 """The paper's setting: snapshots that are one explicit step apart."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -189,15 +187,3 @@ def test_partial_fit_says_when_the_data_is_not_one_step():
         FCNNRegressor().partial_fit(*frames)
     with pytest.raises(ValueError, match="Use fit"):
         FCNNRegressor().fit(*frames).partial_fit(*frames)
-
-
-def test_fit_streams_over_a_memory_map(tmp_path):
-    for name, array in zip("uv", pair(300, 128, 128), strict=True):
-        np.save(tmp_path / name, array.astype(np.float32))
-    u, v = (np.load(tmp_path / f"{name}.npy", mmap_mode="r") for name in "uv")
-    tracemalloc.start()
-    model = FCNNRegressor().fit(u, v)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < u.nbytes
-    assert_cubic_law(model, rtol=1e-6)

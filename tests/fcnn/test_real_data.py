@@ -46,7 +46,8 @@ def test_outside_simulations(data_folder, name, law, options, tolerance, missing
 def test_tissue_expansion(data_folder):
     data = np.load(data_folder / "tissue_expansion_2d.npz")
     u = np.nan_to_num(data["u"])
-    model = fit_movie(u[:51], dx=data["dx"], dt=data["dt"])
+    with pytest.warns(PoorFitWarning):
+        model = fit_movie(u[:51], dx=data["dx"], dt=data["dt"])
     assert relative_l2_error(u[76], model.predict(u[50], 26), center=False) <= 0.275
     assert (np.abs(np.log2(model.diffusion_ / 1157)) < 1).all()
 
@@ -54,15 +55,14 @@ def test_tissue_expansion(data_folder):
 def test_scratch_assay(data_folder):
     data = np.load(data_folder / "scratch_assay_1d.npz")
     u = data["u"]
-    model = FCNNRegressor(dx=data["dx"], dt=data["dt"], ndim=1).fit(
-        np.vstack(u[:, :3]), np.vstack(u[:, 1:4])
-    )
+    with pytest.warns(PoorFitWarning):
+        model = FCNNRegressor(dx=data["dx"], dt=data["dt"], ndim=1).fit(list(u[:, :4]))
     assert np.linalg.norm(model.predict(u[:, 3]) - u[:, 4]) <= 0.5 * np.linalg.norm(
         u[:, 3] - u[:, 4]
     )
 
 
-@pytest.mark.parametrize(("noise", "tolerance"), [(0.01, 0.01), (0.1, 0.02)])
+@pytest.mark.parametrize(("noise", "tolerance"), [(0.01, 0.0015), (0.1, 0.02)])
 def test_noisy_spiral(noise, tolerance):
     model = fit_movie(with_noise(spiral_movie(), noise), **SPIRAL_GRID)
     assert worst_error(model.equation_, SPIRAL) < tolerance
@@ -215,6 +215,7 @@ def test_the_printed_equation_reproduces_predict_and_serves_a_finer_grid():
     frames = movie(wave(60), 9, substeps=30, diffusion=2, rate=0.2, ndim=1)
     model = fit_movie(with_noise(frames, 1e-4), ndim=1, dx=0.5, dt=2)
     scheme = {"dx": 0.5, "dt": 2, "boundary": model.boundary_, "substeps": model.substeps_}
+    scheme["space_order"] = model.space_order_
     forecast = model.predict(frames[0], 8)
     np.testing.assert_array_equal(simulate(model.equation_, frames[0], 8, **scheme), forecast)
     np.testing.assert_allclose(

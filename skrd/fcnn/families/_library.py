@@ -110,7 +110,13 @@ class Library(Family):
 
     @property
     def bounds(self) -> np.ndarray:  # type: ignore[override]
-        return np.outer([-np.inf, np.inf], np.ones(len(self.terms)))
+        """Diffusion is not negative, unless another term may damp what that would grow."""
+        bounds = np.outer([-np.inf, np.inf], np.ones(len(self.terms)))
+        for places in self.by_species():
+            spatial = [i for i in places if self.terms[i][1].order in (2, 4)]
+            if all(self._axis(i) is not None for i in spatial):
+                bounds[0, spatial] = 0
+        return bounds
 
     @property
     def constants(self) -> dict[str, Any]:  # type: ignore[override]

@@ -5,12 +5,11 @@ from itertools import pairwise, product
 import numpy as np
 import torch
 
-from ..data._blocks import Block
 from ..families import Library, Model
 from ._boundary import unknown_edges
 from ._choosers import PLAIN_DEGREE
 from ._covariance import block_rows
-from ._problem import Problem
+from ._problem import LAG, Problem
 
 N_PARTS = 4  # along each axis, in which the values are fitted apart; time gets its square
 
@@ -33,11 +32,6 @@ def likely_cause(problem: Problem, model: Model) -> str:
         model = Model(plain, np.zeros(len(plain.terms)), problem.first_scheme)
     residuals = problem.residuals(unknown_edges("auto", snapshots.ndim))
     residual = max(residuals, key=lambda own: own.block.frames.shape[1])
-    if _has_wall(residual.block):
-        return (
-            "A sharp edge stands still in every frame, so the law varies from place to place: that "
-            "may be the wall of a cell. Give mask, which is True inside the domain."
-        )
     block, windows, weights = residual.block, residual.windows, residual.weights(None)
     columns, left = block_rows(residual, model, weights)
 
@@ -95,17 +89,13 @@ def likely_cause(problem: Problem, model: Model) -> str:
     return min(causes, key=causes.__getitem__)
 
 
-def _has_wall(block: Block) -> bool:
-    """Whether some neighbours differ by much of the whole range from the first frame to the last."""
-    frames = block.frames[0]
-    spread = frames.amax(dim=(0, *range(2, frames.ndim))) - frames.amin(
-        dim=(0, *range(2, frames.ndim))
-    )
-    jumps = [
-        frames.diff(dim=axis).abs().amin(dim=0).flatten(1).amax(dim=1)
-        for axis in range(2, frames.ndim)
-    ]
-    return block.mask is None and bool((torch.stack(jumps) > spread / 2).any())
+def has_wall(problem: Problem) -> bool:
+    """Whether some neighbours differ by half of the whole range throughout a long movie."""
+    block = max(problem.blocks, key=lambda own: len(own.intervals))
+    frames = block.frames[0, :: max(len(block.intervals) // LAG, 1)]
+    jumps = [frames.diff(dim=axis).abs().amin(dim=0).flatten(1).amax(dim=1) for axis in range(2, frames.ndim)]
+    is_sharp = (np.array(jumps) > np.ptp(problem.snapshots.span, axis=0) / 2).any()
+    return bool(is_sharp) and block.mask is None and len(frames) > LAG
 
 
 def _least_squares(columns: np.ndarray, target: np.ndarray, part: Part) -> tuple[float, np.ndarray]:

@@ -104,6 +104,7 @@ def refine(
     n is what a draw of the noise leaves. The solver damps it, so there it is left out until the
     last step. The first region admits a step that could remove the share `reach` of the residual.
     """
+    model = model.at(np.clip(model.values, *model.family.bounds))
     origin, units = model.values, _steps(residuals[0], model) / NUDGE
 
     def rows(model: Model) -> Measured:

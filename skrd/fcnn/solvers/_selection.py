@@ -101,9 +101,7 @@ def select_terms(
         )
         scheme, values, selection.shifts = _choose_scheme(systems, subsets, errors)
         selection.model = replace(selection.model, values=values, scheme=scheme)
-        excess = sum(
-            s.solve(own).rss + s.offset + s.misfit for s, own in zip(marginal, subsets, strict=True)
-        )
+        excess = sum(s.solve(own).excess for s, own in zip(marginal, subsets, strict=True))
         errors.assess(selection, systems, excess)
         # Each run of frames has a field of its own projected out.
         selection.score += (
@@ -141,9 +139,7 @@ def select_rival(
     model = replace(model, scheme=scheme)
     selection = Selection(model, scores[best], systems[best].floor, rivals, shifts=shifts)
     marginal = systems[best].without_nuisance(len(errors.columns))
-    errors.assess(
-        selection, [systems[best]], marginal.solve().rss + marginal.offset + marginal.misfit
-    )
+    errors.assess(selection, [systems[best]], marginal.solve().excess)
     return selection
 
 

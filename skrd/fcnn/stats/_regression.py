@@ -75,11 +75,17 @@ def reduce(columns: Measured, target: Measured, whitening: Whitening) -> System:
     )
     expected = _tier_sums(whitening.expected, whitening)
     outside = min(_excess(np.array(least), expected), _excess(left, np.maximum(carried, expected)))
+    # Rows count as much as the equations lean on them.
+    leverage = np.sum((X @ (to_basis * norms[:, None]) @ rotation * precision**2) ** 2, axis=1)
+    leverage /= leverage @ whitening.expected.ravel() + 1e-300
     return System(
         matrix * (signal * precision)[:, None],
         (rotation.T @ projection - pull) * precision,
         -np.sum(precision**2),
         misfit=outside,
+        noise=np.linalg.qr(np.c_[N, n] * np.sqrt(leverage)[:, None], mode="r")
+        if len(shares)
+        else None,
     )
 
 

@@ -28,7 +28,9 @@ NEGLIGIBLE = 3e-4
 TIE = 6.0
 
 
-def badness(excess: ArrayLike, floor: float = 0.0, freedom: float = MISFIT_FREEDOM) -> np.ndarray:
+def badness(
+    excess: ArrayLike, floor: ArrayLike = 0.0, freedom: float = MISFIT_FREEDOM
+) -> np.ndarray:
     """Return the score without its prices. Explaining `floor` pays for just one parameter."""
-    scaled = np.asarray(excess) / (1 + floor / PRICE)
+    scaled = np.asarray(excess) / (1 + np.divide(floor, PRICE))
     return np.minimum(scaled, 0) + freedom * np.log1p(np.maximum(scaled, 0) / freedom)

@@ -7,11 +7,13 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._score import LAW_FREEDOM, PRICE, WORTHWHILE, badness
 
 RANK_TOLERANCE = 1e-13  # a unit column this near to the span of others adds only rounding error
 NUISANCE_SHARE = 0.05  # of the target; a nuisance that is freer could stand in for the law
+MAX_CARRIED = 20  # a law far noisier than the weights allow for must not hide its misfit in that
 PATIENCE = 8  # subsets are visited until this many in a row bring no better one
 
 Subset = tuple[int, ...]
@@ -32,6 +34,7 @@ class System:
     offset: float = 0.0
     floor: float = 0.0
     misfit: float = 0.0  # the excess that no values could remove
+    noise: np.ndarray | None = None  # R of a draw's columns and target, as a mean over the rows
 
     @cached_property
     def norms(self) -> np.ndarray:
@@ -43,18 +46,28 @@ class System:
         """The columns at length 1, with a ridge at rounding level so that every subset solves."""
         return np.vstack([self.matrix / self.norms, RANK_TOLERANCE * np.eye(len(self.norms))])
 
-    def badness(self, rss: np.ndarray | float) -> np.ndarray:
-        return badness(rss + self.offset, self.slack, LAW_FREEDOM) + badness(
+    def badness(self, rss: ArrayLike, carried: ArrayLike = 1.0) -> np.ndarray:
+        """`carried` is the variance of a row under the law in question."""
+        excess = np.divide(rss, carried) + self.offset
+        return badness(excess, np.divide(self.slack, carried), LAW_FREEDOM) + badness(
             self.misfit, self.floor
         )
+
+    def carried(self, members: ArrayLike, coef: np.ndarray) -> float:
+        """Return a row's variance under the law with these coefficients of the unit columns.
+
+        The weights were made for one law, and another carries more noise or less. Scaling by that
+        is the continuously updated estimator (Hansen, Heaton and Yaron, 1996).
+        """
+        if self.noise is None:
+            return 1.0
+        left = self.noise[:, -1] - self.noise[:, members] @ (coef / self.norms[members])
+        return min(max(left @ left, 1 / MAX_CARRIED), MAX_CARRIED)
 
     @property
     def slack(self) -> float:
         """What a term must explain before it is more than an error of the scheme or luck."""
         return self.floor + WORTHWHILE * self.misfit
-
-    def of(self, columns: np.ndarray | list[int]) -> Self:
-        return replace(self, matrix=self.matrix[:, columns])
 
     def without_nuisance(self, n_columns: int) -> Self:
         """Marginalise the last columns, whose values have normal priors of width 1 or less."""
@@ -91,6 +104,14 @@ class Solution:
         return float(np.sum(self.residual[: len(self.system.target)] ** 2))  # without the ridge
 
     @property
+    def excess(self) -> float:
+        """What is left beyond noise, within the columns' reach and outside it."""
+        system = self.system
+        return (
+            self.rss + system.offset * system.carried(list(self.subset), self.coef) + system.misfit
+        )
+
+    @property
     def values(self) -> np.ndarray:
         return self.coef / self.system.norms[list(self.subset)]
 
@@ -119,13 +140,13 @@ class Solution:
         gains = (self.residual @ outside + freed * losses) ** 2 / room
         return np.maximum(self.rss + losses**2 - np.c_[gains, np.zeros(len(gains))], 0)
 
-    def elimination(self, prices: np.ndarray) -> Iterator[tuple[float, Subset]]:
-        """Yield sums of squares and subsets, dropping each time what is least worth its price.
+    def elimination(self, prices: np.ndarray) -> Iterator[tuple[float, float, Subset]]:
+        """Yield sums of squares, noise and subsets, dropping each time what is least worth its price.
 
         A drop is one Gram-Schmidt step on the rows of R⁻¹, so nothing is factorised again.
         """
-        members, rows, coef, rss = np.array(self.subset), self.inverse, self.coef, self.rss
-        yield rss, self.subset
+        members, rows, coef, rss = np.array(self.subset, int), self.inverse, self.coef, self.rss
+        yield rss, self.system.carried(members, coef), self.subset
         while len(members):
             variances = np.einsum("ij,ij->i", rows, rows) + 1e-300
             out = (coef**2 / variances / prices[members]).argmin()
@@ -136,7 +157,7 @@ class Solution:
                 (coef - shares * coef[out])[kept],
             )
             members = members[kept]
-            yield rss, tuple(members.tolist())
+            yield rss, self.system.carried(members, coef), tuple(members.tolist())
 
 
 def search(system: System, prices: np.ndarray) -> list[Choice]:
@@ -148,8 +169,8 @@ def search(system: System, prices: np.ndarray) -> list[Choice]:
     queue: list[tuple[float, Subset]] = [(np.inf, ())]
     for limit in np.unique(prices[np.isfinite(prices)]):
         start = system.solve(tuple(np.flatnonzero(prices <= limit).tolist()))
-        rss, subsets = zip(*start.elimination(prices), strict=True)
-        scores = system.badness(np.array(rss)) + [prices[list(s)].sum() for s in subsets]
+        rss, carried, subsets = zip(*start.elimination(prices), strict=True)
+        scores = system.badness(rss, carried) + [prices[list(s)].sum() for s in subsets]
         queue += zip(scores.tolist(), subsets, strict=True)
     heapq.heapify(queue)
 
@@ -159,13 +180,13 @@ def search(system: System, prices: np.ndarray) -> list[Choice]:
         if (subset := heapq.heappop(queue)[1]) in visited:
             continue
         solution, members = system.solve(subset), list(subset)
-        total = prices[members].sum()
-        score = float(system.badness(solution.rss) + total)
+        total, carried = prices[members].sum(), system.carried(members, solution.coef)
+        score = float(system.badness(solution.rss, carried) + total)
         visited[subset] = Choice(score, subset, solution.values)
         best, n_idle = (score, 0) if score < best else (best, n_idle + 1)
 
         change = np.r_[prices, 0] - np.r_[prices[members], 0][:, None]
-        scores = system.badness(solution.moves()) + total + change
+        scores = system.badness(solution.moves(), carried) + total + change
         scores[:, members] = np.inf
         for move in np.argsort(scores, axis=None)[:PATIENCE]:
             out, into = divmod(int(move), scores.shape[1])
