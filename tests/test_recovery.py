@@ -100,7 +100,9 @@ def test_the_judge(law, offset, outcome):
     assert judge(case, model, [alarm])[:2] == expected
 
 
-@pytest.mark.parametrize("kind", ["heat", "fisher", "allen_cahn", "competition"])
+@pytest.mark.parametrize(
+    "kind", ["heat", "fisher", "competition", "porous_fisher", "burgers", "kdv", "chemotaxis"]
+)
 def test_a_slice_is_recovered(kind):
     easy = {"n_frames": lambda n: n >= 9, "noise": lambda level: 0 < level < 0.02}
     case = first_case(kind, flaw="none", grid=lambda grid: len(grid) == 1, **easy)

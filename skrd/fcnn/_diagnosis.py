@@ -71,7 +71,7 @@ def judge(result: Result) -> Verdict:
     complaints = [poor_fit(unexplained, cause)] if cause else []
     if not cause or not isinstance(model.family, Library):
         complaints += _loose(result) or ([] if cause else _ties(selection))
-    if not fit.has_converged:
+    if not fit.has_converged and cause not in (_BLOW_UP, _BACKWARDS):
         message = (
             f"The fit did not converge in {fit.n_rounds} rounds, so its law may not be the best. "
             "Raise max_iter if you have lowered it, give start, or fit on frames closer in time."
@@ -121,15 +121,14 @@ def _ties(selection: Selection) -> list[Complaint]:
 def _loose(result: Result) -> list[Complaint]:
     model = result.fit.model
     names, errors = np.array(model.family.names), np.sqrt(np.diag(result.covariance))
+    is_loose = (errors > LOOSE * np.abs(model.values)) & (result.shares > COARSE)
     if result.tangled.any():
         message = (
             f"The snapshots cannot separate {' and '.join(names[result.tangled])}: other values fit "
             "just as well. Fix one of them with constants, or write their combination as one name."
         )
-    elif (
-        isinstance(model.family, Library)
-        and (is_loose := (errors > LOOSE * np.abs(model.values)) & (result.shares > COARSE)).any()
-    ):
+    # A constant depends on where the scale has its zero, so its relative error means little.
+    elif isinstance(model.family, Library) and (is_loose := is_loose & (model.family.degrees != 0)).any():
         shares = errors / np.abs(model.values)
         listed = ", ".join(
             f"{name} (±{2 * share:.0%})"

@@ -93,7 +93,10 @@ def has_wall(problem: Problem) -> bool:
     """Whether some neighbours differ by half of the whole range throughout a long movie."""
     block = max(problem.blocks, key=lambda own: len(own.intervals))
     frames = block.frames[0, :: max(len(block.intervals) // LAG, 1)]
-    jumps = [frames.diff(dim=axis).abs().amin(dim=0).flatten(1).amax(dim=1) for axis in range(2, frames.ndim)]
+    jumps = [
+        frames.diff(dim=axis).abs().amin(dim=0).flatten(1).amax(dim=1)
+        for axis in range(2, frames.ndim)
+    ]
     is_sharp = (np.array(jumps) > np.ptp(problem.snapshots.span, axis=0) / 2).any()
     return bool(is_sharp) and block.mask is None and len(frames) > LAG
 

@@ -19,7 +19,7 @@ from ._one_step import degrees_for
 from ._problem import Problem
 from ._residual import Residual, whitening_for
 from ._selection import COARSE, Errors, Selection, select_rival, select_terms
-from ._shooting import Shooting
+from ._shooting import ROUGH_RTOL, Shooting
 from ._start import data_scales, first_values
 from ._weak_form import WeakForm
 
@@ -219,6 +219,11 @@ class Rivals:
             self._models = [model if own.family is model.family else own for own in others]
         results = [refine(residuals, own, whitening, problem.settings) for own in self._models]
         self._models = [result.model for result in results]
+        leader = min(results, key=lambda own: own.loss)
+        if model is None and np.isfinite(
+            leader.loss
+        ):  # these weights serve only to find better ones
+            return Selection(leader.model, leader.loss, has_converged=False)
         tables = []
         for result in (result for result in results if np.isfinite(result.loss)):
             with suppress(FloatingPointError):
@@ -228,9 +233,7 @@ class Rivals:
                 "At no values that were tried does the equation run on these snapshots without "
                 "blowing up. Check its signs, or give start."
             )
-        errors = Errors.of(
-            problem, residuals, model and min(results, key=lambda own: own.loss).model
-        )
+        errors = Errors.of(problem, residuals, leader.model)
         selection = select_rival(tables, whitening, errors)
         is_done = all(
             own.has_converged for own in results if own.model.family is selection.model.family
@@ -274,7 +277,7 @@ def _started(problem: Problem, residuals: Sequence[Residual], model: Model, plac
     )
 
     def rows(values: np.ndarray) -> np.ndarray:
-        return whitened_rows(residuals, model.at(values), whitening)
+        return whitened_rows(residuals, model.at(values).solved_with(rtol=ROUGH_RTOL), whitening)
 
     return model.at(first_values(rows, family, model.values, unknown, scales))
 

@@ -135,7 +135,7 @@ def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result
 
     covariance[tangled, tangled] = np.inf
 
-    change = np.hstack([own.change(own.block.frames).numpy() for own in residuals])
+    change = np.hstack([own.own_change.numpy() for own in residuals])
     explained = np.sum((change * whitening.weights - left) ** 2)
     model = model.at(values)
     return Result(

@@ -86,8 +86,10 @@ class Problem:
             largest = largest.shortened(STACKED_VALUES, 2 * DIFFERENCE_ORDER + 1)
             least = snapshots.rounding**2 + snapshots.quantum**2 / 12
             # Filling a gap makes an error of its own, which in clean data is the larger noise.
-            versions = [largest.observed()] + [largest.frames.numpy()] * bool(
-                (largest.gain == 0).any()
+            inside = True if largest.mask is None else largest.mask
+            filled = np.where(inside, largest.frames.numpy(), np.nan)
+            versions = [largest.observed()] + [filled] * bool(
+                (np.asarray(largest.gain == 0) & inside).any()
             )
             noises = [
                 max(

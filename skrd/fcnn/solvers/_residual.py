@@ -79,8 +79,13 @@ class Residual(ABC):
 
     def rows(self, model: Model, frames: torch.Tensor | None = None) -> torch.Tensor:
         """Return r, for the block's frames or for copies of them stacked along the runs."""
-        frames = self.block.frames if frames is None else frames
+        if frames is None:
+            return self.own_change - self.explained(model, self.block.frames)
         return self.change(frames) - self.explained(model, frames)
+
+    @cached_property
+    def own_change(self) -> torch.Tensor:
+        return self.change(self.block.frames)
 
     def change(self, frames: torch.Tensor) -> torch.Tensor:
         """Return Φ D y."""

@@ -20,8 +20,10 @@ def data_scales(span: np.ndarray, length: float, duration: float) -> np.ndarray:
     """Return sizes that a parameter might have: pure numbers, values, lengths, times and inverses."""
     values = np.abs(span).max(axis=0)[:, None] * [0.03, 0.3, 1, 3]
     sizes = np.r_[values.ravel(), length / 10, length, duration / 10, duration]
-    sizes = np.r_[1, 2, 3, sizes[sizes > 0]]
-    return np.unique(np.r_[sizes, 1 / sizes])
+    sizes = np.r_[1, 3, sizes[sizes > 0]]
+    sizes = np.r_[sizes, 1 / sizes]
+    # A fit finds its way from within a factor of e, so nearer sizes count as one.
+    return sizes[np.unique(np.round(np.log(sizes)), return_index=True)[1]]
 
 
 def first_values(
@@ -54,23 +56,19 @@ def first_values(
 
     best = projected(base)
     others = [i for i in places if i not in linear]
-    for i in others * min(N_SWEEPS, len(others)):
-        tries = np.unique(
-            np.clip(
-                np.r_[scales, -best[1][i], low[i] / 2 + high[i] / 2 if np.isfinite(low[i]) else 1],
-                low[i],
-                high[i],
-            )
-        )
+    n_idle = 0
+    for i in others * N_SWEEPS:
+        if n_idle == len(others):  # each has had its turn since the last change
+            break
+        middle = (low[i] + high[i]) / 2 if np.isfinite(low[i]) else 1
+        tries = np.unique(np.clip(np.r_[scales, -best[1][i], middle], low[i], high[i]))
         results = [
             projected(np.where(np.arange(len(base)) == i, x, best[1]))
             for x in tries[np.isfinite(tries)]
         ]
+        found = min(results, key=lambda own: own[0])
         # A slight gain is often only the far end of a valley, such as a power near 0.
-        best = min(
-            [best, *(own for own in results if own[0] < (1 - WORTHWHILE) * best[0])],
-            key=lambda own: own[0],
-        )
+        best, n_idle = (found, 1) if found[0] < (1 - WORTHWHILE) * best[0] else (best, n_idle + 1)
     return best[1]
 
 

@@ -167,8 +167,11 @@ def search(system: System, prices: np.ndarray) -> list[Choice]:
     from backward elimination, once from all the terms up to each price.
     """
     queue: list[tuple[float, Subset]] = [(np.inf, ())]
-    for limit in np.unique(prices[np.isfinite(prices)]):
-        start = system.solve(tuple(np.flatnonzero(prices <= limit).tolist()))
+    limits = np.unique(prices[np.isfinite(prices)]).tolist()
+    while limits:
+        start = system.solve(tuple(np.flatnonzero(prices <= limits.pop(0)).tolist()))
+        if start.excess <= system.floor:  # more terms can now only make a law shorter
+            limits = limits[-1:]
         rss, carried, subsets = zip(*start.elimination(prices), strict=True)
         scores = system.badness(rss, carried) + [prices[list(s)].sum() for s in subsets]
         queue += zip(scores.tolist(), subsets, strict=True)
@@ -184,6 +187,8 @@ def search(system: System, prices: np.ndarray) -> list[Choice]:
         score = float(system.badness(solution.rss, carried) + total)
         visited[subset] = Choice(score, subset, solution.values)
         best, n_idle = (score, 0) if score < best else (best, n_idle + 1)
+        if score >= best + PRICE:  # a runner-up, whose neighbours are further still
+            continue
 
         change = np.r_[prices, 0] - np.r_[prices[members], 0][:, None]
         scores = system.badness(solution.moves(), carried) + total + change
