@@ -6,6 +6,7 @@ nav:
   - equations.md
   - Case studies:
       - Wound healing: wound.md
+      - Spinodal decomposition: spinodal.md
   - classifier.md
   - model-selection.md
   - plots.md
