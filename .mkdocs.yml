@@ -5,6 +5,7 @@ nav:
   - layouts.md
   - equations.md
   - Case studies:
+      - FRAP: frap.md
       - Wound healing: wound.md
       - Spinodal decomposition: spinodal.md
   - classifier.md
