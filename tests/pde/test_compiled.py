@@ -114,10 +114,11 @@ def test_torch_compile_as_on_a_gpu_builds_no_more_for_other_lengths(monkeypatch)
     simulate(LAW, u, 2, substeps=1, compile=True)
     (name,) = _compile._kernels
     _compile._kernels[name] = kernel = Mock(wraps=_compile._kernels[name])
-    with torch.compiler.set_stance("fail_on_recompile"):
-        for n_steps in range(1, 13):
-            result = simulate(LAW, u, n_steps, substeps=1, compile=True)
-            np.testing.assert_allclose(result, step(u, 0.1, cubic(), n_steps=n_steps), atol=1e-14)
+    for n_steps in range(1, 13):
+        result = simulate(LAW, u, n_steps, substeps=1, compile=True)
+        np.testing.assert_allclose(result, step(u, 0.1, cubic(), n_steps=n_steps), atol=1e-14)
+    # The last argument is the count of steps, each value of which would be another build.
+    assert {int(call.args[0][-1]) for call in kernel.call_args_list} == {2}
     assert kernel.call_count == sum(n // 2 for n in range(1, 13))
 
 
