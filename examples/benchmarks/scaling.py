@@ -1,18 +1,24 @@
 """How time and memory grow with the job, and what a second worker gains."""
 
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from measure import best_time, time_and_memory, timed
+from movies import DX, solved
 from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from systems import with_noise
 
 from skrd import FCNNRegressor, PSBCClassifier, equations, extract_patches, simulate
 from skrd.datasets import load_mnist, make_snapshots
 
 LAW = equations.allen_cahn()
+FISHER, DT = "u_t = D Δu + r u (1 - u/K)", 0.1
 
 
 def noisy_pairs(n):
@@ -22,11 +28,93 @@ def noisy_pairs(n):
     return [u + rng.normal(0, 0.02, u.shape) for u in (start, end)]
 
 
+@cache
+def fisher_movie(n_frames, *grid):
+    terms, times = {"Δ u": 0.3, "u": 1, "uu": -1}, np.linspace(0, 3, n_frames)
+    return with_noise(solved(terms, times, np.random.default_rng(7), grid), 0.02)
+
+
+def tenfold(calls):
+    """Time each call at 1 and at 10 times its usual size, after a call that builds its input."""
+    yield "call", "seconds", "ten times the size", "ratio"
+    for name, call in calls.items():
+        usual, large = best_time(call, 1, repeats=3), best_time(call, 10, repeats=2)
+        yield name, f"{usual:.3f}", f"{large:.3f}", f"{large / usual:.1f}"
+
+
+def regressor(**settings):
+    return FCNNRegressor(dx=DX, dt=DT, **settings)
+
+
+def wide(k):
+    return fisher_movie(31, 40, 40 * k)
+
+
+def movies():
+    """Fits of a noisy movie: 31 frames of 40², or of 40 × 400."""
+    import xarray
+
+    @cache
+    def labelled(k):
+        steps = zip(("time", "x", "y"), (DT, DX, DX), wide(k).shape, strict=True)
+        return xarray.DataArray(wide(k), [(name, h * np.arange(n)) for name, h, n in steps])
+
+    def in_pipeline(k):
+        rows = wide(k).reshape(31, -1)
+        steps = FunctionTransformer(np.asarray), regressor(grid_shape=wide(k).shape[1:])
+        return make_pipeline(*steps).fit(rows[:-1], rows[1:]).predict(rows)
+
+    def masked(k):
+        x, y = np.ogrid[-1:1:40j, -1 : 1 : 40j * k]
+        return regressor(mask=x**2 + y**2 < 1.9).fit(wide(k))
+
+    return tenfold(
+        {
+            "fit, an array": lambda k: regressor().fit(wide(k)),
+            "fit, xarray": lambda k: FCNNRegressor().fit(labelled(k)),
+            "fit and predict, a pipeline": in_pipeline,
+            "fit, a mask": masked,
+            "fit, an equation": lambda k: regressor(equation=FISHER).fit(wide(k)),
+            "fit, a list of 2 movies": lambda k: regressor().fit(np.split(wide(k), 2 * k, axis=2)),
+            "fit, 31 frames of 200 cells": lambda k: FCNNRegressor(dx=DX, dt=DT / k, ndim=1).fit(
+                fisher_movie(30 * k + 1, 200)
+            ),
+        }
+    )
+
+
+def forecasts():
+    """The calls of a regressor that was fitted to a noisy movie."""
+    import xarray
+
+    model, written = regressor().fit(wide(1)), regressor(equation=FISHER).fit(wide(1))
+
+    def labelled(k):
+        return xarray.DataArray(wide(k), dims=("time", "x", "y"))
+
+    by_name = regressor().fit(labelled(1))
+    return tenfold(
+        {
+            "predict, 31 fields of 40²": lambda k: model.predict(wide(k), 5),
+            "predict, xarray": lambda k: by_name.predict(labelled(k), 5),
+            "predict, 20 steps": lambda k: model.predict(wide(1), 20 * k),
+            "predict with return_std": lambda k: written.predict(wide(k)[0], 10, return_std=True),
+            "rollout, 30 frames": lambda k: model.rollout(wide(1)[0], 30 * k),
+            "rollout, 30 times": lambda k: model.rollout(
+                wide(1)[0], times=np.geomspace(0.01, 3, 30 * k)
+            ),
+            "score, an array": lambda k: model.score(wide(k)),
+            "score, xarray": lambda k: by_name.score(labelled(k)),
+        }
+    )
+
+
 def sizes():
+    """Snapshots that are one explicit step apart, or twenty, and the classifier."""
     X, _, y, _ = load_mnist()
     classifier = PSBCClassifier(max_iter=1).fit(X[:1000], y[:1000])
     u0, u1 = make_snapshots(LAW, 1000, random_state=0)
-    regressor, noisy = FCNNRegressor(compile=True).fit(u0[0], u1[0]), noisy_pairs(100)
+    model, noisy = FCNNRegressor(compile=True).fit(u0[0], u1[0]), noisy_pairs(100)
     calls = {
         "FCNN fit, 100 pairs": lambda k: FCNNRegressor().fit(u0[: 100 * k], u1[: 100 * k]),
         "FCNN fit, 10 noisy distant pairs": lambda k: FCNNRegressor().fit(
@@ -35,9 +123,9 @@ def sizes():
         "FCNN partial_fit, 10 pairs": lambda k: FCNNRegressor().partial_fit(
             u0[: 10 * k], u1[: 10 * k]
         ),
-        "FCNN predict, 100 fields": lambda k: regressor.predict(u0[: 100 * k], 100),
-        "FCNN rollout, 100 frames": lambda k: regressor.rollout(u0[:10], 1000 * k, 10),
-        "FCNN score, 100 pairs": lambda k: regressor.score(u0[: 100 * k], u1[: 100 * k]),
+        "FCNN predict, 100 fields": lambda k: model.predict(u0[: 100 * k], 100),
+        "FCNN rollout, 100 frames": lambda k: model.rollout(u0[:10], 1000 * k, 10),
+        "FCNN score, 100 pairs": lambda k: model.score(u0[: 100 * k], u1[: 100 * k]),
         "simulate, 1000 steps": lambda k: simulate(LAW, u0[:10], 1000 * k, dx=0.01, dt=1e-5),
         "extract_patches, 100 pairs": lambda k: extract_patches(u0[: 100 * k], u1[: 100 * k]),
         "PSBC fit, an epoch of 6000": lambda k: PSBCClassifier(max_iter=1).fit(
@@ -46,10 +134,7 @@ def sizes():
         "PSBC predict_proba, 6000": lambda k: classifier.predict_proba(X[: 6000 * k]),
         "PSBC evolve, 300": lambda k: classifier.evolve(X[: 300 * k]),
     }
-    yield "call", "seconds", "ten times the size", "ratio"
-    for name, call in calls.items():
-        usual, large = best_time(call, 1, repeats=3), best_time(call, 10, repeats=2)
-        yield name, f"{usual:.3f}", f"{large:.3f}", f"{large / usual:.1f}"
+    return tenfold(calls)
 
 
 def fit_from_disk(folder, n_pairs):
