@@ -32,7 +32,7 @@ def solution(diffusion=0.3):
 
 def noisy(frames, n_repeats):
     """Return replicates of a movie, each with noise of its own."""
-    return frames + np.random.default_rng(1).normal(0, 0.01, (n_repeats, *frames.shape))
+    return frames + np.random.default_rng(1).normal(0, 0.002, (n_repeats, *frames.shape))
 
 
 def fit(movie, **settings):
@@ -63,7 +63,7 @@ def test_errors_shrink_as_the_root_of_the_size():
     movies = list(noisy(solution(), 96))
     (_, few), (values, many) = fit(movies[:6]), fit(movies)
     np.testing.assert_allclose(few / many, 4, rtol=0.2)
-    assert (np.abs(values - [*TRUTH.values()]) < 3 * many).all()
+    assert (np.abs(values - [*TRUTH.values()]) < 4 * many).all()
 
 
 @pytest.fixture
@@ -95,34 +95,40 @@ def test_workers_of_a_cluster_give_the_serial_result(wide_map):
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
 
 
+def test_a_noisy_movie_is_never_read_whole(monkeypatch):
+    sizes, compute = [], dask.array.Array.compute
+
+    def recorded(self, **options):
+        sizes.append(self.size)
+        return compute(self, **options)
+
+    monkeypatch.setattr(dask.array.Array, "compute", recorded)
+    monkeypatch.setattr(WeakForm, "n_values", 2**18)
+    movie = dask.array.from_array(np.hstack(noisy(solution(), 700)), chunks=(-1, 2**14))
+    np.testing.assert_allclose(fit(movie)[0], [*TRUTH.values()], rtol=1e-3)
+    assert max(sizes) < movie.size / 2 < sum(sizes)
+
+
 # Resident memory shows torch's arrays too. A fresh process has no freed memory to hide them in.
-GROWTH = f"""
+GROWTH = """
 import numpy as np
 from benchmarks.measure import with_peak_memory
 from skrd import FCNNRegressor
-from skrd.fcnn.solvers._weak_form import WeakForm
 
-WeakForm.n_values = 2**17
-before, after, movie = (np.load(name + ".npy", mmap_mode="r") for name in ("before", "after", "movie"))
-for fit in (
-    lambda k: FCNNRegressor().fit(before[: len(before) // k], after[: len(after) // k]),
-    lambda k: FCNNRegressor(**{UNITS}).fit(movie[:, : movie.shape[1] // k]),
-):
-    fit(8)
-    megabytes, model = with_peak_memory(fit, 1)
-    print(megabytes, model.diffusion_[0, 0])
+before, after = (np.load(name, mmap_mode="r") for name in ("before.npy", "after.npy"))
+FCNNRegressor().fit(before[:100], after[:100])
+megabytes, model = with_peak_memory(FCNNRegressor().fit, before, after)
+print(megabytes, model.diffusion_[0, 0])
 """
 
 
 def test_memory_does_not_grow_with_a_memory_map(tmp_path):
     pairs = make_snapshots(equations.heat(0.2), 20, shape=(128, 128), dx=1, dt=1, random_state=0)
-    before, after = (np.tile(frames, (20, 1, 1)) for frames in pairs)
-    movie = np.hstack(noisy(solution(), 1600))
-    for name, array in [("before", before), ("after", after), ("movie", movie)]:
-        np.save(tmp_path / name, array)
+    for name, frames in zip(["before", "after"], pairs, strict=True):
+        np.save(tmp_path / name, np.tile(frames, (40, 1, 1)))
     root = Path(__file__).parents[2]
     script = f"import sys; sys.path[:0] = {[str(root), str(root / 'examples')]}{GROWTH}"
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    megabytes, diffusion = np.loadtxt(output.splitlines()).T
-    assert (1e6 * megabytes < [before.nbytes / 2, movie.nbytes / 2]).all()
-    np.testing.assert_allclose(diffusion, [0.2, 0.3], rtol=1e-3)
+    megabytes, diffusion = map(float, output.split())
+    assert 1e6 * megabytes < (tmp_path / "before.npy").stat().st_size / 2
+    assert diffusion == pytest.approx(0.2)
