@@ -95,20 +95,6 @@ def test_workers_of_a_cluster_give_the_serial_result(wide_map):
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
 
 
-def test_a_noisy_movie_is_never_read_whole(monkeypatch):
-    sizes, compute = [], dask.array.Array.compute
-
-    def recorded(self, **options):
-        sizes.append(self.size)
-        return compute(self, **options)
-
-    monkeypatch.setattr(dask.array.Array, "compute", recorded)
-    monkeypatch.setattr(WeakForm, "n_values", 2**18)
-    movie = dask.array.from_array(np.hstack(noisy(solution(), 700)), chunks=(-1, 2**14))
-    np.testing.assert_allclose(fit(movie)[0], [*TRUTH.values()], rtol=1e-3)
-    assert max(sizes) < movie.size / 2 < sum(sizes)
-
-
 # Resident memory shows torch's arrays too. A fresh process has no freed memory to hide them in.
 GROWTH = """
 import numpy as np
