@@ -128,7 +128,10 @@ def _loose(result: Result) -> list[Complaint]:
             "just as well. Fix one of them with constants, or write their combination as one name."
         )
     # A constant depends on where the scale has its zero, so its relative error means little.
-    elif isinstance(model.family, Library) and (is_loose := is_loose & (model.family.degrees != 0)).any():
+    elif (
+        isinstance(model.family, Library)
+        and (is_loose := is_loose & (model.family.degrees != 0)).any()
+    ):
         shares = errors / np.abs(model.values)
         listed = ", ".join(
             f"{name} (±{2 * share:.0%})"

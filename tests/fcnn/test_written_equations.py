@@ -14,7 +14,7 @@ RICHARDS = "u_t = D Δu + r u (1 - (u/K)^b)"
 
 def logistic_movie(power=1, potential=lambda u: u, seed=0):
     """D = 0.5, r = 0.1 and K = 1, with 2% noise."""
-    frames = [0.25 + 0.2 * smooth(150, width=4)]
+    frames = [0.25 + 0.2 * smooth(150, width=7)]
     for _ in range(30):
         growth = lambda u: 0.001 * u * (1 - u**power)  # noqa: E731
         frames.append(step(frames[-1], 0.005, growth, ndim=1, n_steps=100, potential=potential))

@@ -14,7 +14,7 @@ from ..families import Library, Model, Written
 from ..stats._regression import misfit
 from ..stats._whitening import Whitening
 from ._boundary import unknown_edges
-from ._newton import Table, linearize, refine, whitened_rows
+from ._newton import Refined, Table, linearize, refine, whitened_rows
 from ._one_step import degrees_for
 from ._problem import Problem
 from ._residual import Residual, whitening_for
@@ -120,36 +120,43 @@ class TermSearch:
         return replace(selection, model=tries[int(np.argmin(losses))])
 
     def first_forecast(self, problem: Problem, model: Model) -> Model:
-        """Keep the law if it forecasts well, and else try a plain one grown from zero."""
-        residuals = problem.residuals(
-            unknown_edges(problem.settings.boundary, problem.snapshots.ndim)
-        )
-        whitening, library = whitening_for(residuals, None), self._library_like(model)
+        """Keep the law if it forecasts well, and else try a plain one grown from next to nothing."""
+        settings, library = problem.settings, self._library_like(model)
+        edges = unknown_edges(settings.boundary, problem.snapshots.ndim)
+        residuals = problem.residuals(edges)
+        # Frames far apart can pass for noise, so these steps go on below the noise's level.
+        quiet = problem.with_noise_within(np.zeros(len(problem.noises))).residuals(edges)
+        whitening, fine = whitening_for(residuals, None), whitening_for(quiet, None)
         scheme = problem.scheme_from(model.scheme)
         kept = library.subset([i for i, own in enumerate(library.terms) if own in _weights(model)])
-        starts = [
-            refine(
-                residuals,
-                _rewritten(replace(model, scheme=scheme), kept),
-                whitening,
-                problem.settings,
-                FIRST_REACH,
-            )
-        ]
-        plain = library.plain(PLAIN_DEGREE)
-        blank = Model(
-            plain,
-            np.zeros(len(plain.terms)),
-            replace(scheme, substeps=problem.settings.substeps or "auto"),
+        model = _rewritten(replace(model, scheme=scheme), kept)
+        still, left = (
+            whitened_rows(residuals, own, whitening) for own in (model.at(0 * model.values), model)
         )
-        still, left = (whitened_rows(residuals, own, whitening) for own in (blank, starts[0].model))
+        first = Refined(model, np.inf, False)
+        if left @ left < still @ still / 2:
+            first = refine(quiet, model, fine, settings, FIRST_REACH)
+            left = whitened_rows(residuals, first.model, whitening)
+        intervals = residuals[0].block.intervals
         if (
-            problem.is_rough
-            or not left @ left < still @ still / 2
-            or misfit(left, whitening) > COARSE**2 * still @ still
+            np.isfinite(first.loss)
+            and len(intervals) > 1
+            and misfit(left, whitening) <= COARSE * still @ still
         ):
-            starts.append(refine(residuals, blank, whitening, problem.settings, FIRST_REACH))
-        return min(starts, key=lambda start: start.loss).model
+            return first.model
+
+        # The linear terms go first, or high powers would imitate the growth that those make.
+        linear = library.plain(1)
+        slow = FIRST_REACH * linear.dx.min() ** 2 / intervals.max() * (linear.degrees < 0)
+        grown = Refined(
+            Model(linear, slow, replace(scheme, substeps=settings.substeps or "auto")),
+            np.inf,
+            False,
+        )
+        for plain in (linear, library.plain(PLAIN_DEGREE)):
+            grown = refine(quiet, _rewritten(grown.model, plain), fine, settings, FIRST_REACH)
+        # It has more terms, so it must do far better.
+        return grown.model if grown.loss < first.loss / 2 or problem.is_rough else first.model
 
     def _libraries(self) -> list[Library]:
         libraries = Library.around(
