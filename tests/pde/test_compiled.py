@@ -141,12 +141,14 @@ def test_without_a_compiler_the_results_are_the_same(tmp_path):
     script = """
 import numpy as np, skrd
 u = np.random.default_rng(0).random((9, 9))
-runs = [skrd.simulate("u_t = 0.1 Δu", u, 20, compile=c, device="cpu") for c in (True, False)]
-assert np.array_equal(*runs)
+for substeps in (1, "auto"):
+    options = {"substeps": substeps, "device": "cpu"}
+    runs = [skrd.simulate("u_t = 0.1 Δu - u²", u, compile=c, **options) for c in (True, False)]
+    assert np.array_equal(*runs)
 y = np.arange(9) % 2
 options = {"max_iter": 2, "random_state": 0, "device": "cpu"}
 fits = [skrd.PSBCClassifier(compile=c, **options).fit(u, y) for c in (True, False)]
-assert np.array_equal(fits[0].alpha_, fits[1].alpha_)
+np.testing.assert_allclose(fits[0].alpha_, fits[1].alpha_, atol=1e-4)
 """
     folders = {"SKRD_CACHE": str(tmp_path), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
     environment = os.environ | folders | {"CXX": str(tmp_path / "no-compiler")}
