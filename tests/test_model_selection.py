@@ -28,6 +28,7 @@ DEGREES = {"degree": [1, 2, 3, 9]}
     ],
     ids=["stack", "rollout scorer", "rows", "patches", "one plain pair"],
 )
+@pytest.mark.filterwarnings("ignore::skrd.exceptions.BoundaryWarning")  # of too low a degree
 def test_a_search_finds_a_sufficient_degree(X, y, options, scoring):
     search = GridSearchCV(
         FCNNRegressor(**options), DEGREES, scoring=scoring, error_score="raise"

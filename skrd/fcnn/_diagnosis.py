@@ -112,8 +112,9 @@ def _ties(selection: Selection) -> list[Complaint]:
     ):
         return []
     message = (
-        f"The snapshots cannot tell {describe(selection.model)} from {' or from '.join(ties)}, which "
-        "would forecast other fields differently. Add snapshots that vary more in space and in value."
+        f"The snapshots cannot tell {describe(selection.model)} from {' or from '.join(ties)}, "
+        "which would forecast other fields differently. Add snapshots that vary more in space "
+        "and in value."
     )
     return [("UndeterminedWarning", message)]
 
@@ -124,8 +125,8 @@ def _loose(result: Result) -> list[Complaint]:
     is_loose = (errors > LOOSE * np.abs(model.values)) & (result.shares > COARSE)
     if result.tangled.any():
         message = (
-            f"The snapshots cannot separate {' and '.join(names[result.tangled])}: other values fit "
-            "just as well. Fix one of them with constants, or write their combination as one name."
+            f"The snapshots cannot separate {' and '.join(names[result.tangled])}: other values "
+            "fit just as well. Fix one with constants, or write their combination as one name."
         )
     # A constant depends on where the scale has its zero, so its relative error means little.
     elif (
@@ -137,7 +138,10 @@ def _loose(result: Result) -> list[Complaint]:
             f"{name} (±{2 * share:.0%})"
             for name, share in zip(names[is_loose], shares[is_loose], strict=True)
         )
-        message = f"The noise leaves these coefficients loose: {listed}. Weaker terms may be missing. Add snapshots."
+        message = (
+            f"The noise leaves these coefficients loose: {listed}. Weaker terms may be missing. "
+            "Add snapshots."
+        )
     else:
         return []
     return [("UndeterminedWarning", message)]

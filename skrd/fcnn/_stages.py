@@ -2,7 +2,7 @@
 
 1. Measure the noise, and choose the windows.
 2. Choose the law in the weak form, on cells that no edge affects.
-3. If the frames are too far apart for that, or are a count of Euler steps, go on through the solver.
+3. If the frames are too far apart for that, or are Euler steps, go on through the solver.
 4. Find the condition on each side.
 5. If no law comes near, as in many experiments, choose the one that forecasts best.
 6. Take the values and their covariance from all the data, up to the edges that are known.
@@ -25,7 +25,7 @@ from .stats._noise import DIFFERENCE_ORDER
 
 ROUGH = 0.05  # of the squared change; if the best law leaves more, it is only an approximation
 TRANSIENT = 2  # frames in which the fastest modes of a rough start die away
-REPEATED_VALUES = 2**17
+REPEATED_VALUES = 2**17  # in the pilot for a user's parameters, which may take many passes
 MAX_ROUGH_CELLS = 2**16  # in a frame that is still forecast over the whole movie, many times
 
 
@@ -58,40 +58,44 @@ def _without_scraps(movies: list[Series]) -> list[Series]:
 
 
 def _choose(problem: Problem, chooser: Chooser) -> Fit:
-    # A user's parameters need not be linear, and then take many passes.
+    fit = _in_weak_form(problem, chooser)
+    # One interval shows no error of the quadrature, and very unequal ones get poor weights.
+    is_unsure = fit.selection.is_coarse or any(
+        len(gaps) == 1 or gaps.max() > MAX_GAIN * gaps.min()
+        for gaps in (np.diff(own.times) for own in problem.series)
+    )
+    needs_solver = is_unsure or bool(problem.settings.substeps or chooser.needs_edges)
+    if not needs_solver and fit.model.scheme.substeps == "auto":
+        return fit
+
+    problem = problem.through_solver(problem.series)
+    continuous = fit.model.solved_with(substeps="auto")
+    # A count of steps is read off small errors, which large ones swamp.
+    model = continuous if is_unsure else fit.model
+    if needs_solver:
+        model = chooser.first_forecast(problem, model)
+    # The terms found so far are nearly always right, and trying all the others is slow.
+    solved = settle(problem, chooser.keeping(model), model)
+    if not needs_solver and solved.model.scheme.substeps == "auto":
+        return replace(fit, selection=replace(fit.selection, model=continuous))
+    has_terms = problem.settings.equations or (
+        fit.selection.fits and min(map(len, problem.series)) > 2
+    )
+    if solved.selection.fits and has_terms:
+        return solved
+    return settle(solved.problem, chooser, solved.model)
+
+
+def _in_weak_form(problem: Problem, chooser: Chooser) -> Fit:
     n_values = REPEATED_VALUES if problem.settings.equations else WeakForm.n_values
     fit = replace(settle(problem.shortened(n_values), chooser), problem=problem)
     is_flawed = fit.selection.is_biased or not fit.selection.fits
     if is_flawed and fit.selection.share_left < ROUGH and (later := _without_transient(problem)):
         second = replace(settle(later.shortened(n_values), chooser, fit.model), problem=later)
         is_mended = second.selection.fits or (not fit.selection.fits and fit.selection.is_biased)
-        fit = second if is_mended and not second.selection.is_biased else fit
-    is_asked = bool(problem.settings.substeps or chooser.needs_edges)
-    # One interval shows no error of the quadrature, and very unequal ones get poor weights.
-    is_short = any(
-        len(gaps) == 1 or gaps.max() > MAX_GAIN * gaps.min()
-        for gaps in (np.diff(own.times) for own in problem.series)
-    )
-    if fit.model.scheme.substeps == "auto" and not (
-        is_asked or is_short or fit.selection.is_coarse
-    ):
-        return fit
-    problem = problem.through_solver(problem.series)
-    # A count of steps is read off small errors, which large ones swamp.
-    is_unsure = is_short or fit.selection.is_coarse
-    model = fit.model.solved_with(substeps="auto") if is_unsure else fit.model
-    model = chooser.first_forecast(problem, model) if is_unsure or is_asked else model
-    # The terms found so far are nearly always right, and trying all the others is slow.
-    solved = settle(problem, chooser.keeping(model), model)
-    if not (is_unsure or is_asked) and solved.model.scheme.substeps == "auto":
-        return replace(
-            fit, selection=replace(fit.selection, model=fit.model.solved_with(substeps="auto"))
-        )
-    if solved.selection.fits and (
-        (fit.selection.fits and min(map(len, problem.series)) > 2) or problem.settings.equations
-    ):
-        return solved
-    return settle(solved.problem, chooser, solved.model)
+        if is_mended and not second.selection.is_biased:
+            return second
+    return fit
 
 
 def _without_transient(problem: Problem) -> Problem | None:

@@ -194,6 +194,7 @@ def test_fields_that_cannot_show_a_term(X, y, message):
     ],
     ids=["unrelated", "unrelated smooth", "backwards"],
 )
+@pytest.mark.filterwarnings("ignore::skrd.exceptions.BoundaryWarning")
 def test_data_that_no_law_explains(X, y, message):
     with pytest.warns(PoorFitWarning, match=rf"\d% of the change is left unexplained.*{message}"):
         model = FCNNRegressor().fit(X, y)

@@ -104,9 +104,8 @@ def block_of(
         weight[:, 0] = inside * np.sin(np.pi / 2 * np.minimum(distance / HOLE_RAMP, 1)) ** 2
         for s in range(run.shape[1]):
             # A filled value repeats the noise of its neighbours, so each of those counts for more.
-            gain[:, s] /= 1 - uniform_filter(
-                (np.isnan(run[:, s]) & ~holes) * 1.0, HOLE_RAMP + 1
-            ).clip(max=0.5)
+            share = uniform_filter((np.isnan(run[:, s]) & ~holes) * 1.0, HOLE_RAMP + 1)
+            gain[:, s] /= 1 - share.clip(max=0.5)
             run[:, s] = fill_gaps(run[:, s])
     weights = np.minimum(weights[:, 1:], weights[:, :-1])
     ramp = None if (weights == 1).all() else torch.from_numpy(weights)

@@ -65,9 +65,8 @@ class EdgeSample:
         if (gaps := np.isnan(before).any(axis=1)).any():
             cross = generate_binary_structure(len(grid), 1)
             for field, gap in zip(after, gaps if mask is None else gaps & mask, strict=True):
-                field[:, maximum_filter(gap, footprint=cross, mode="wrap")] = (
-                    np.nan
-                )  # a filled value misleads its neighbours
+                # A filled value misleads its neighbours.
+                field[:, maximum_filter(gap, footprint=cross, mode="wrap")] = np.nan
             before = fill_fields(before)
         intervals = times[:, 1] - times[:, 0]
         return cls(

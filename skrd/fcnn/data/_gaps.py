@@ -1,30 +1,33 @@
 """Values for missing cells, so that a scheme can take steps across them."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 from scipy.ndimage import binary_dilation, binary_erosion, distance_transform_edt
 from scipy.sparse.linalg import cg
 
-MAX_ITERATIONS = 100  # enough for gaps several cells wide; `in_large_holes` marks the wider ones
+MAX_ITERATIONS = 400  # enough for gaps several cells wide; `in_large_holes` marks the wider ones
+ORDERS = (2, 4)  # of differences: the higher follows clean data better, and the lower noisy data
 REACH = 6  # cells from the nearest known value; deeper ones just copy it
 
 
 def fill_gaps(movie: np.ndarray) -> np.ndarray:
     """Return a copy of `movie`, ``(n_frames, *grid)``, with NaN filled as smoothly as can be.
 
-    The fill minimises the squared second differences, and leans most on the axes along which the
-    known values are smoothest. In a densely sampled movie that is time. The normal equations are
-    solved by conjugate gradients on the missing cells alone, so a few gaps cost little.
+    The fill minimises squared differences, and leans most on the axes along which the known values
+    are smoothest. In a densely sampled movie that is time. The normal equations are solved by
+    conjugate gradients on the missing cells alone, so a few gaps cost little.
     """
     values = np.array(movie, float, order="C")
     missing = np.isnan(values)
     if missing.all() or not missing.any():
         return np.nan_to_num(values)
-    weights = _axis_weights(values)
+    stencils = _stencils(values)
     unknown = _start_from_nearest(values, missing)
-    if not weights:
+    if not stencils:
         return values
-    blocks, known = zip(*(_bends(values, unknown, *item) for item in weights.items()), strict=True)
+    blocks, known = zip(*(_bends(values, unknown, *item) for item in stencils.items()), strict=True)
     matrix = sparse.vstack(blocks, format="csr")
     normal = (matrix.T @ matrix).tocsr()
     target = -matrix.T @ np.concatenate(known)
@@ -45,15 +48,26 @@ def in_large_holes(missing: np.ndarray) -> np.ndarray:
     return binary_dilation(cores, block, iterations=3)
 
 
-def _axis_weights(values: np.ndarray) -> dict[int, float]:
-    """Return, for each axis that has second differences, one over their typical size."""
-    roughness = {}
-    for axis in np.flatnonzero(np.array(values.shape) >= 3).tolist():
-        bends = np.diff(values, 2, axis)
-        if len(bends := bends[bends == bends]):
-            roughness[axis] = float(bends @ bends) / len(bends)
-    top = max(roughness.values(), default=0.0) or 1.0
-    return {axis: (value / top + 1e-4) ** -0.5 for axis, value in roughness.items()}
+def _stencils(values: np.ndarray) -> dict[int, np.ndarray]:
+    """Return for each axis the difference that best predicts a known value, over its error."""
+    best: dict[int, tuple[float, int]] = {}
+    for axis in range(values.ndim):
+        differences, errors = values, []
+        for order in ORDERS:
+            differences = np.diff(differences, 2, axis)
+            if len(known := differences[differences == differences]):
+                errors.append(
+                    (known @ known / len(known) / math.comb(order, order // 2) ** 2, order)
+                )
+        if errors:
+            best[axis] = min(errors)
+    top = max((error for error, _ in best.values()), default=0.0) or 1.0
+    return {
+        axis: np.diff(np.eye(order + 1), order)[:, 0]
+        / math.comb(order, order // 2)
+        / math.sqrt(error / top + 1e-4)
+        for axis, (error, order) in best.items()
+    }
 
 
 def _start_from_nearest(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
@@ -75,13 +89,14 @@ def _start_from_nearest(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
 
 
 def _bends(
-    values: np.ndarray, unknown: np.ndarray, axis: int, weight: float
+    values: np.ndarray, unknown: np.ndarray, axis: int, stencil: np.ndarray
 ) -> tuple[sparse.csr_array, np.ndarray]:
-    """Return the slopes in the unknowns, and the values, of the second differences they touch."""
+    """Return the slopes in the unknowns, and the values, of the differences that they touch."""
     stride, flat = values.strides[axis] // values.itemsize, values.ravel()
-    sides, stencil = np.array([-1, 0, 1]), weight * np.array([1.0, -2.0, 1.0])
+    half = len(stencil) // 2
+    sides = np.arange(-half, half + 1)
     position = unknown[:, None] // stride % values.shape[axis] + sides
-    columns, taps = np.nonzero((position > 0) & (position < values.shape[axis] - 1))
+    columns, taps = np.nonzero((position >= half) & (position < values.shape[axis] - half))
     is_center = np.zeros(values.size, bool)
     is_center[touched := unknown[columns] + stride * sides[taps]] = True
     centers = np.flatnonzero(is_center)

@@ -1,4 +1,4 @@
-"""A family turns parameter values into a law; a model is one member, with the scheme that runs it."""
+"""A family turns parameter values into a law; a model is one member, with its scheme."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

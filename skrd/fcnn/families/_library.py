@@ -154,8 +154,8 @@ class Library(Family):
         return np.maximum(np.abs(values), ranges[owners] / intervals.max() / peaks)
 
     def subset(self, places: Any) -> Self:
-        terms, rarities = (tuple(own[i] for i in places) for own in (self.terms, self.rarities))
-        return replace(self, terms=terms, rarities=rarities)
+        rarities = tuple(self.rarities[i] for i in places)
+        return replace(self, terms=tuple(self.terms[i] for i in places), rarities=rarities)
 
     def plain(self, degree: int) -> Self:
         """Return diffusion and the monomials up to `degree`."""
@@ -185,7 +185,8 @@ class Library(Family):
         """Zero is the usual center, unless the reaction's terms then cancel."""
         if any(self.center):
             return TIE
-        states = torch.from_numpy(np.linspace(*self.span, 2 * len(values) + 2).T[None].copy())
+        low, high = self.span
+        states = torch.from_numpy(np.linspace(low, high, 2 * len(values) + 2).T[None].copy())
         grid, rates = Grid(states.shape[2:], (1.0,)), np.zeros((len(values) + 1, *states.shape[1:]))
         for i in np.flatnonzero(self.degrees >= 0):
             rates[i, self.terms[i][0]] = values[i] * self.terms[i][1].evaluate(states, grid)[0]
@@ -195,7 +196,7 @@ class Library(Family):
         return 2 * TIE * cancels.any()
 
     def search(self, system: System, has_source: bool = False) -> tuple[list[Choice], bool]:
-        """Return the well-posed choices, the best first, and whether time seems to run backwards."""
+        """Return well-posed choices, best first, and whether time seems to run backwards."""
         prices = np.where(has_source & (self.degrees == 0), np.inf, self.prices)
         choices = search(system, prices)
         first = choices[0]
@@ -213,7 +214,7 @@ class Library(Family):
         return list(distinct.values()), bool(is_backwards)
 
     def unseen(self, system: System, subset: Subset) -> list[tuple[int, str, float]]:
-        """Return the plain terms that were dropped, with the standard error that each would have."""
+        """Return the plain terms that were dropped, with the error that each would have."""
         errors = system.solve(subset).errors_if_added() * np.sqrt(1 + system.slack / PRICE)
         diffuses = {self.terms[i][0] for i in subset if self._axis(i) is not None}
         return [

@@ -19,8 +19,8 @@ class Written(Family):
         self._template = template = Template(text, self.constants)
         if len(template.species) != n_species:
             raise ValueError(
-                f"equation={text!r} has {len(template.species)} species, but n_species={n_species}. "
-                "Write one line for each species, and set n_species to match."
+                f"equation={text!r} has {len(template.species)} species, but "
+                f"n_species={n_species}. Write a line for each, and set n_species to match."
             )
         self.on_edges = list(
             boundary_parameters(settings.boundary, template.species, self.constants)

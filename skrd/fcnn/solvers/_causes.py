@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from ..families import Library, Model
-from ._boundary import unknown_edges
 from ._choosers import PLAIN_DEGREE
 from ._covariance import block_rows
 from ._problem import LAG, Problem
+from ._sides import unknown_edges
 
 N_PARTS = 4  # along each axis, in which the values are fitted apart; time gets its square
 
@@ -41,8 +41,8 @@ def likely_cause(problem: Problem, model: Model) -> str:
     def in_cells(rows: np.ndarray) -> np.ndarray:
         """Return the first run as ``(..., n_species, n_intervals, *grid)``."""
         modes = rows.reshape(*rows.shape[:-1], *weights.weight.shape[1:])[..., 0, :, :]
-        modes = torch.from_numpy(residual.in_time.T @ modes)
-        return windows.to_cells(modes.unflatten(-1, shape), block.grid, strides).numpy()
+        by_interval = torch.from_numpy(residual.in_time.T @ modes)
+        return windows.to_cells(by_interval.unflatten(-1, shape), block.grid, strides).numpy()
 
     X, N, y, n = map(in_cells, (*columns, *left))
     whole = (slice(None),) * (1 + len(block.grid))
@@ -55,33 +55,32 @@ def likely_cause(problem: Problem, model: Model) -> str:
         [_least_squares(X, y, part)[0] for part in parts] for parts in (places, periods)
     )
     # An unseen species also starts from a field of its own, which acts like a source.
-    with_past = _least_squares(
-        *(x - x.mean(axis=-len(whole), keepdims=True) for x in (past, y)), whole
-    )[0]
+    past, centered = (x - x.mean(axis=-len(whole), keepdims=True) for x in (past, y))
+    with_past = _least_squares(past, centered, whole)[0]
 
     def worst(parts: list[Part]) -> Part:
         left = y - np.tensordot(values, X, 1)
-        return max(parts, key=lambda part: np.sum(left[(..., *part)] ** 2))
+        return max(parts, key=lambda part: np.sum(left[:, *part] ** 2))
 
     where = ", ".join(
-        f"{x} = {(tile.start + own.start * step) * dx:.3g} to {(tile.start + own.stop * step) * dx:.3g}"
+        f"{x} = {(tile.start + own.start * step) * dx:.3g} "
+        f"to {(tile.start + own.stop * step) * dx:.3g}"
         for x, own, step, tile, dx in zip(
             "xyz", worst(places)[1:], strides, block.cells, snapshots.dx, strict=False
         )
     )
     first, last = block.times[0, [worst(periods)[0].start, worst(periods)[0].stop]]
     causes = {
-        f"The law seems to vary from place to place, most at {where}: there may be several materials, "
-        "or a wall. Give mask, or write coefficients as arrays with equation= and constants.": sum(
-            in_place
-        ),
-        f"The law seems to change with time, most at t = {first:.3g} to {last:.3g}: the frames may be "
-        "unevenly spaced, or there is a trend such as bleaching. Give times, or write the trend "
-        "with equation=.": sum(in_period),
+        f"The law seems to vary from place to place, most at {where}: there may be several "
+        "materials, or a wall. Give mask, or write coefficients as arrays with equation= and "
+        "constants.": sum(in_place),
+        f"The law seems to change with time, most at t = {first:.3g} to {last:.3g}: the frames "
+        "may be unevenly spaced, or there is a trend such as bleaching. Give times, or write the "
+        "trend with equation=.": sum(in_period),
         "The change depends on the field's past, as it does if there is an unseen (hidden) "
         "species.": with_past,
-        "The residual has structure with no clear cause: there may be lasting fluctuations, an unseen "
-        "species, or a missing term such as a reaction that saturates. Try equation=.": (
+        "The residual has structure with no clear cause: there may be lasting fluctuations, an "
+        "unseen species, or a missing term such as a reaction that saturates. Try equation=.": (
             base + noise
         )
         / 2,
@@ -103,7 +102,7 @@ def has_wall(problem: Problem) -> bool:
 
 def _least_squares(columns: np.ndarray, target: np.ndarray, part: Part) -> tuple[float, np.ndarray]:
     """Return the least sum of squares within `part`, and the values."""
-    X, y = columns[(..., *part)].reshape(len(columns), -1), target[(..., *part)].ravel()
+    X, y = columns[:, :, *part].reshape(len(columns), -1), target[:, *part].ravel()
     norms = np.linalg.norm(X, axis=1) + 1e-300
     X = X / norms[:, None]
     values = np.linalg.pinv(X @ X.T, hermitian=True) @ (X @ y)

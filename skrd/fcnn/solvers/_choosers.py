@@ -13,13 +13,13 @@ from ..data import Snapshots
 from ..families import Library, Model, Written
 from ..stats._regression import misfit
 from ..stats._whitening import Whitening
-from ._boundary import unknown_edges
 from ._newton import Refined, Table, linearize, refine, whitened_rows
 from ._one_step import degrees_for
 from ._problem import Problem
 from ._residual import Residual, whitening_for
 from ._selection import COARSE, Errors, Selection, select_rival, select_terms
 from ._shooting import ROUGH_RTOL, Shooting
+from ._sides import unknown_edges
 from ._start import data_scales, first_values
 from ._weak_form import WeakForm
 
@@ -120,7 +120,7 @@ class TermSearch:
         return replace(selection, model=tries[int(np.argmin(losses))])
 
     def first_forecast(self, problem: Problem, model: Model) -> Model:
-        """Keep the law if it forecasts well, and else try a plain one grown from next to nothing."""
+        """Keep the law if it forecasts well, or else try a plain one grown from nothing."""
         settings, library = problem.settings, self._library_like(model)
         edges = unknown_edges(settings.boundary, problem.snapshots.ndim)
         residuals = problem.residuals(edges)

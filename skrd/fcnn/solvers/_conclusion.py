@@ -33,7 +33,7 @@ class Result:
     movie: Problem  # in the weak form, with all its frames
 
     def without_needless_term(self) -> Fit | None:
-        """Return the fit less its weakest term, if all the data and the exact errors disown that."""
+        """Return the fit less its weakest term, if all the data and exact errors disown that."""
         model, selection = self.fit.model, self.fit.selection
         library, errors = model.family, np.sqrt(np.diag(self.covariance))
         if not (isinstance(library, Library) and library.settings.sparse and len(errors)):
@@ -100,16 +100,8 @@ def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result
         if pieces
         else []
     )
-    total = Moments(
-        *map(
-            sum,
-            zip(
-                *moments,
-                *ProgressBar(others, total=len(pieces), disable=not settings.verbose),
-                strict=True,
-            ),
-        )
-    )
+    counted = ProgressBar(others, total=len(pieces), disable=not settings.verbose)
+    total = Moments._make(map(sum, zip(*moments, *counted, strict=True)))
     _, inverse, tangled = curvature(total.gram, total.noise)
     values = np.clip(model.values + inverse @ total.gradient, *model.family.bounds)
     whitening = Whitening([own.weights for own in rows], model.has_source)

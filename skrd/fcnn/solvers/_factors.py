@@ -1,10 +1,12 @@
-"""The triangular factor R of a QR decomposition, which is all that least squares needs of its data."""
+"""Triangular factors of tables too long to hold, taken piece by piece."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 import torch
+
+from ..stats._qr import stacked_factor
 
 FAN_IN = 8  # factors that are merged at a time
 
@@ -21,8 +23,6 @@ def merge_factors(factors: Iterable[np.ndarray]) -> np.ndarray:
     for factor in factors:
         levels[level := 0].append(factor)
         while len(levels[level]) == FAN_IN:
-            levels[level + 1].append(np.linalg.qr(np.vstack(levels.pop(level)), mode="r"))
+            levels[level + 1].append(stacked_factor(*levels.pop(level)))
             level += 1
-    return np.linalg.qr(
-        np.vstack([factor for level in levels.values() for factor in level]), mode="r"
-    )
+    return stacked_factor(*(factor for level in levels.values() for factor in level))

@@ -27,7 +27,7 @@ across_blocks = partial(combine, partial(np.concatenate, axis=-1))
 
 @dataclass(frozen=True)
 class Table:
-    """``target ≈ values[places] @ columns`` for some species, shaped ``(..., n_species, n_rows)``."""
+    """``target ≈ values[places] @ columns`` for some species: ``(..., n_species, n_rows)``."""
 
     places: np.ndarray
     species: slice

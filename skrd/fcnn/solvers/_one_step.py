@@ -1,4 +1,4 @@
-"""The fast path: whether the snapshots are one explicit step apart, and if so the law of that step."""
+"""The fast path: whether the snapshots are one explicit step apart, and if so by what law."""
 
 from itertools import product
 

@@ -1,4 +1,4 @@
-"""The snapshots made ready for one kind of residual: a pilot in memory, its noise and its windows."""
+"""The snapshots made ready for one kind of residual: a pilot in memory, its noise and windows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,9 +17,9 @@ from ..families import Model, Scheme
 from ..stats._noise import DIFFERENCE_ORDER, VARIANCE_TOLERANCE, Noise, draw
 from ..stats._whitening import Whitening
 from ..stats._windows import Ends, Side, Windows, signal_band
-from ._boundary import Edges
 from ._residual import STACKED_VALUES, Residual, whitening_for
 from ._shooting import Shooting
+from ._sides import Edges
 
 SCRAP = 3  # frames, as a bad one may leave at the end of a movie; too few for a good quadrature
 SOLVED_VALUES = 2**19  # the most that a fit through the solver uses, at about a minute a million

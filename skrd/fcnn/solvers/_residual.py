@@ -203,7 +203,8 @@ class Residual(ABC):
         matrices = self.in_time @ np.diff(np.eye(n_frames), axis=0), self.in_time @ self.quadrature
         periods = [np.array_split(x, n_periods) for x in (draws, response)]
         periods += [np.array_split(x, n_periods, axis=1) for x in matrices]
-        return block_weights(sum(map(variances, *periods)), self.in_time @ block.intervals, n_runs)
+        total = np.sum(list(map(variances, *periods)), axis=0)
+        return block_weights(total, self.in_time @ block.intervals, n_runs)
 
 
 def whitening_for(residuals: Sequence[Residual], model: Model | None) -> Whitening:

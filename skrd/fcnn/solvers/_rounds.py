@@ -6,12 +6,13 @@ import numpy as np
 
 from ..._progress import ProgressBar
 from ..families import Model
-from ._boundary import Edges, find_edges, unknown_edges
+from ._boundary import find_edges
 from ._choosers import Chooser
 from ._newton import refine, whitened_rows
 from ._problem import Problem
 from ._selection import Selection
 from ._shooting import Shooting
+from ._sides import Edges, unknown_edges
 
 MAX_ROUNDS = 8  # nearly all fits settle in two or three
 

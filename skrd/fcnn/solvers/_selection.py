@@ -46,7 +46,7 @@ class Selection:
 
 
 class Errors(NamedTuple):
-    """Errors of the scheme `base`. They compete with the terms, so no false term stands in for one."""
+    """Errors of the scheme `base`. They compete with the terms, so no false term replaces one."""
 
     base: Scheme
     columns: dict[str, Measured]
@@ -66,7 +66,7 @@ class Errors(NamedTuple):
         return [replace(s, misfit=s.misfit * self.has_law, floor=self._floor(s)) for s in systems]
 
     def assess(self, selection: Selection, systems: list[System], excess: float) -> None:
-        """Note how the `excess` that a law leaves compares with the change and with these errors."""
+        """Compare the `excess` that a law leaves with the change and with these errors."""
         total, space, quadrature = np.sum([self._squares(system) for system in systems], axis=0)
         selection.share_left = excess / (total + sum(system.misfit for system in systems) + PRICE)
         selection.tolerance = (NEGLIGIBLE / HIGHER_ORDERS) ** 2 * total + space + quadrature

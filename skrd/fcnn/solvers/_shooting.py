@@ -1,4 +1,4 @@
-"""Multiple shooting, for frames far apart: each is compared with the forecast from the one before."""
+"""Multiple shooting, for frames far apart: each is compared with a forecast from the last."""
 
 from contextlib import suppress
 

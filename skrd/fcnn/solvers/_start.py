@@ -17,7 +17,7 @@ Rows = Callable[[np.ndarray], np.ndarray]
 
 
 def data_scales(span: np.ndarray, length: float, duration: float) -> np.ndarray:
-    """Return sizes that a parameter might have: pure numbers, values, lengths, times and inverses."""
+    """Return likely sizes of a parameter: pure numbers, values, lengths, times and inverses."""
     values = np.abs(span).max(axis=0)[:, None] * [0.03, 0.3, 1, 3]
     sizes = np.r_[values.ravel(), length / 10, length, duration / 10, duration]
     sizes = np.r_[1, 3, sizes[sizes > 0]]

@@ -129,7 +129,7 @@ class Regression:
         return float(max(shares))
 
     def residual(self, pairs: Pairs) -> torch.Tensor:
-        """Return what all the columns leave of the interior, ``(n_species, n_pairs, *interior)``."""
+        """Return what the columns leave of the interior, ``(n_species, n_pairs, *interior)``."""
         table = self.basis.table(pairs.before, pairs.after)
         fitted = [
             torch.tensordot(torch.from_numpy(solution.values), table[self.basis.rows_of(s)], 1)

@@ -31,7 +31,7 @@ class WeakForm(Residual):
         return self._rules[0]
 
     def grid(self, model: Model) -> Grid:
-        """The windows taper at any side that is no mirror, so a spectral derivative may take it for one."""
+        """Windows taper at a side that is no mirror, so spectral derivatives may mirror it."""
         grid = super().grid(model)
         if grid.space_order == model.scheme.space_order or grid.mask is not None:
             return grid
@@ -103,7 +103,7 @@ class WeakForm(Residual):
 def _rules(intervals: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Return the best rule that is calm, and one two degrees apart to show its error."""
     degrees = sorted({min(degree, len(intervals)) for degree in range(1, SPLINE_DEGREE + 3, 2)})
-    rules = []
+    rules: list[np.ndarray] = []
     for degree in degrees:
         rule = _spline_rule(intervals, degree)
         if rules and (np.abs(rule).sum(axis=1) > MAX_GAIN * np.array(intervals)).any():

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ._noise import VARIANCE_TOLERANCE
+from ._qr import stacked_factor
 from ._score import PRICE
 from ._search import RANK_TOLERANCE, System
 from ._whitening import Whitening
 
 # Columns that agree to this share cannot be told apart, as finite differences are no more exact.
 SEPARATION = 1e-5
-# Of a direction's sum of squares. Where noise is nearly all of it, correcting in full would diverge.
+# Of a direction's sum of squares. Where noise is nearly all of it, a full correction diverges.
 LEAST_SIGNAL = 0.1
 
 
@@ -49,13 +50,13 @@ def reduce(columns: Measured, target: Measured, whitening: Whitening) -> System:
     X, units = X / np.where(norms > 0, norms, 1), np.where(norms > 0, norms, np.inf)
     table, factor, least = np.c_[X, y], np.zeros((len(norms) + 1,) * 2), []
     for rows in whitening.tiers:
-        factor = np.linalg.qr(np.vstack([factor, table[rows]]), mode="r")
+        factor = stacked_factor(factor, table[rows])
         least.append(factor[-1, -1] ** 2)
     turn, sizes, right = np.linalg.svd(factor[: len(norms), :-1], full_matrices=False)
     kept = sizes > RANK_TOLERANCE
     to_basis = right[kept].T / sizes[kept] / units[:, None]
     noise = N @ to_basis
-    _, roots, turned = np.linalg.svd(np.linalg.qr(noise, mode="r"))
+    _, roots, turned = np.linalg.svd(stacked_factor(noise))
     shares, rotation = roots**2, turned.T
     projection = turn[:, kept].T @ factor[: len(norms), -1]
     # A share above 1 is only the scatter of the draw.
@@ -83,9 +84,7 @@ def reduce(columns: Measured, target: Measured, whitening: Whitening) -> System:
         (rotation.T @ projection - pull) * precision,
         -np.sum(precision**2),
         misfit=outside,
-        noise=np.linalg.qr(np.c_[N, n] * np.sqrt(leverage)[:, None], mode="r")
-        if len(shares)
-        else None,
+        noise=stacked_factor(np.c_[N, n] * np.sqrt(leverage)[:, None]) if len(shares) else None,
     )
 
 
@@ -110,8 +109,8 @@ def misfit(residual: np.ndarray, whitening: Whitening) -> float:
     """Return by how much a whitened residual's sum of squares exceeds what noise could leave.
 
     This is the test of fit. A misfit is slow and smooth, so it would drown among the many fast
-    averages: the m most precise ones are tested, for m = 16, 32, and so on. χ² with m degrees passes
-    ``m + 2 √(m x) + 2 x`` with a chance under exp(-x) (Laurent and Massart, 2000).
+    averages: the m most precise ones are tested, for m = 16, 32, and so on. χ² with m degrees
+    passes ``m + 2 √(m x) + 2 x`` with a chance under exp(-x) (Laurent and Massart, 2000).
     """
     return _excess(*(_tier_sums(x, whitening) for x in (residual**2, whitening.expected)))
 

@@ -5,6 +5,7 @@
 `excess` is the whitened sum of squares, less what noise alone would leave. While it is small the
 score is minus twice the Gaussian log-likelihood, as in BIC. Once it is large no candidate is true,
 and the score turns into Student's: a term must then remove a share of the misfit, not an amount.
+ν is `LAW_FREEDOM` for the part of the excess that the terms could remove, else `MISFIT_FREEDOM`.
 """
 
 import numpy as np

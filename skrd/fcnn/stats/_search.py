@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._qr import stacked_factor
 from ._score import LAW_FREEDOM, PRICE, WORTHWHILE, badness
 
 RANK_TOLERANCE = 1e-13  # a unit column this near to the span of others adds only rounding error
@@ -53,7 +54,7 @@ class System:
             self.misfit, self.floor
         )
 
-    def carried(self, members: ArrayLike, coef: np.ndarray) -> float:
+    def carried(self, members: list[int] | np.ndarray, coef: np.ndarray) -> float:
         """Return a row's variance under the law with these coefficients of the unit columns.
 
         The weights were made for one law, and another carries more noise or less. Scaling by that
@@ -76,7 +77,7 @@ class System:
         most = NUISANCE_SHARE * np.linalg.norm(self.target) + 1e-150
         precisions = np.maximum(self.norms[split:] / most, 1) * np.sqrt(1 + self.slack / PRICE)
         prior = np.eye(n_columns, table.shape[1]) * precisions[:, None]
-        rest = np.linalg.qr(np.vstack([table, prior]), mode="r")[n_columns:, n_columns:]
+        rest = stacked_factor(table, prior)[n_columns:, n_columns:]
         return replace(self, matrix=rest[:, :-1], target=rest[:, -1])
 
     def solve(self, subset: Subset | None = None) -> "Solution":
@@ -141,7 +142,7 @@ class Solution:
         return np.maximum(self.rss + losses**2 - np.c_[gains, np.zeros(len(gains))], 0)
 
     def elimination(self, prices: np.ndarray) -> Iterator[tuple[float, float, Subset]]:
-        """Yield sums of squares, noise and subsets, dropping each time what is least worth its price.
+        """Yield sums of squares, noise and subsets, dropping each time the least worthwhile.
 
         A drop is one Gram-Schmidt step on the rows of R⁻¹, so nothing is factorised again.
         """
@@ -172,8 +173,8 @@ def search(system: System, prices: np.ndarray) -> list[Choice]:
         start = system.solve(tuple(np.flatnonzero(prices <= limits.pop(0)).tolist()))
         if start.excess <= system.floor:  # more terms can now only make a law shorter
             limits = limits[-1:]
-        rss, carried, subsets = zip(*start.elimination(prices), strict=True)
-        scores = system.badness(rss, carried) + [prices[list(s)].sum() for s in subsets]
+        sums, noises, subsets = zip(*start.elimination(prices), strict=True)
+        scores = system.badness(sums, noises) + [prices[list(s)].sum() for s in subsets]
         queue += zip(scores.tolist(), subsets, strict=True)
     heapq.heapify(queue)
 
@@ -183,15 +184,15 @@ def search(system: System, prices: np.ndarray) -> list[Choice]:
         if (subset := heapq.heappop(queue)[1]) in visited:
             continue
         solution, members = system.solve(subset), list(subset)
-        total, carried = prices[members].sum(), system.carried(members, solution.coef)
-        score = float(system.badness(solution.rss, carried) + total)
+        paid, carried = prices[members].sum(), system.carried(members, solution.coef)
+        score = float(system.badness(solution.rss, carried) + paid)
         visited[subset] = Choice(score, subset, solution.values)
         best, n_idle = (score, 0) if score < best else (best, n_idle + 1)
         if score >= best + PRICE:  # a runner-up, whose neighbours are further still
             continue
 
         change = np.r_[prices, 0] - np.r_[prices[members], 0][:, None]
-        scores = system.badness(solution.moves(), carried) + total + change
+        scores = system.badness(solution.moves(), carried) + paid + change
         scores[:, members] = np.inf
         for move in np.argsort(scores, axis=None)[:PATIENCE]:
             out, into = divmod(int(move), scores.shape[1])

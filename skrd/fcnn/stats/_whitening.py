@@ -30,8 +30,8 @@ def variances(
 ) -> np.ndarray:
     """Return what some frames add to the variances, ``(n_species, n_times, n_modes)``.
 
-    Draws of their `noise` and the law's `response` are ``(n_draws, n_species, *modes)``. `on_frames`
-    is P and `on_drive` is R, with a row for each mode in time and a column for each frame.
+    Draws of their `noise` and the law's `response` are ``(n_draws, n_species, *modes)``.
+    `on_frames` is P and `on_drive` is R, with a row for each mode in time and a column per frame.
     """
     power = np.mean(noise**2, axis=0) + 1e-300
     rate = np.mean(noise * response, axis=0) / power

@@ -147,7 +147,8 @@ class Windows:
 
         That of the fourth order does so fastest, and leaves only the coarse modes with signal.
         """
-        return 1 + sum(m**2 for m in np.ix_(*(4 * np.arange(n) / n for n in shape))) ** 2
+        modes = np.ix_(*(4 * np.arange(n) / n for n in shape))
+        return 1 + np.square(sum(m**2 for m in modes))
 
     def to_cells(
         self, modes: torch.Tensor, grid: tuple[int, ...], strides: Sequence[int] = (1, 1, 1)
