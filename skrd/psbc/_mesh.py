@@ -89,14 +89,17 @@ def mix(matrix: torch.Tensor, offset: torch.Tensor | None, state: torch.Tensor) 
 
 def over_cells(values: torch.Tensor, grid: tuple[int, ...]) -> torch.Tensor:
     """Repeat each value of the last axis over its run of cells, cut as by `np.array_split`."""
-    n_cells, n_parts = math.prod(grid), values.shape[-1]
-    if n_parts == n_cells:
+    if values.shape[-1] == (n_cells := math.prod(grid)):
         return values
-    size, n_longer = divmod(n_cells, n_parts)
-    parts = np.repeat(np.arange(n_parts), size + (np.arange(n_parts) < n_longer))
-    return values.gather(
-        -1, torch.from_numpy(parts).to(values.device).expand(*values.shape[:-1], -1)
-    )
+    return values.gather(-1, _part_of_cell(values.shape, n_cells, values.device))
+
+
+@lru_cache
+@torch.inference_mode(False)
+def _part_of_cell(shape: torch.Size, n_cells: int, device: torch.device) -> torch.Tensor:
+    size, n_longer = divmod(n_cells, shape[-1])
+    sizes = size + (torch.arange(shape[-1]) < n_longer)
+    return torch.repeat_interleave(sizes).to(device).expand(*shape[:-1], -1)
 
 
 def _overlaps(n: int, m: int) -> torch.Tensor:
