@@ -12,6 +12,7 @@ nav:
   - model-selection.md
   - plots.md
   - results.md
+  - classifier-results.md
   - speed.md
   - saving.md
   - api.md
