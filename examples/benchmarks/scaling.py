@@ -132,7 +132,7 @@ def sizes():
             X[: 6000 * k], y[: 6000 * k]
         ),
         "PSBC predict_proba, 6000": lambda k: classifier.predict_proba(X[: 6000 * k]),
-        "PSBC evolve, 300": lambda k: classifier.evolve(X[: 300 * k]),
+        "PSBC evolve, 100": lambda k: classifier.evolve(X[: 100 * k]),
     }
     return tenfold(calls)
 

@@ -127,9 +127,8 @@ class EdgeSample:
         """Return them in the noise's unit, given the forecasts from `starts`."""
         plain, moved = ends[: len(self.before)], ends[-len(self.before) :]
         seen = np.isfinite(self.after)
-        return np.where(seen, self.after - plain, 0) / self.unit, np.where(
-            seen, moved - plain, 0
-        ) / self.unit
+        residual, noise = np.where(seen, [self.after - plain, moved - plain], 0) / self.unit
+        return residual, noise
 
     @staticmethod
     def _mean(values: np.ndarray) -> np.ndarray:

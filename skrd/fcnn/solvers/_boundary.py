@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..data._edges import EdgeSample
 from ..families import Model
 from ..stats._score import NEGLIGIBLE, PRICE
@@ -41,6 +43,8 @@ def find_edges(
     axes = [[f"{x}-", f"{x}+"] for x in "xyz" if f"{x}-" in free and f"{x}+" in free]
     for kind in ("periodic", "neumann")[: 1 if order == 3 else 2]:
         offer(first | {side: kind for axis in axes for side in axis}, PRICE, axes)
+    if not np.isfinite(trials.forecast(present())[0]).all():  # then the law is at fault
+        return Edges(shortest(first), [], [1] * ndim, is_trusted=False)
     for kind in ("reflect", "dirichlet"):
         if sides := unsettled():
             groups = [[side] for side in sides if best[side].condition != "periodic"]

@@ -227,9 +227,7 @@ class Rivals:
         results = [refine(residuals, own, whitening, problem.settings) for own in self._models]
         self._models = [result.model for result in results]
         leader = min(results, key=lambda own: own.loss)
-        if model is None and np.isfinite(
-            leader.loss
-        ):  # these weights serve only to find better ones
+        if model is None and np.isfinite(leader.loss):  # these weights only lead to better ones
             return Selection(leader.model, leader.loss, has_converged=False)
         tables = []
         for result in (result for result in results if np.isfinite(result.loss)):

@@ -11,7 +11,7 @@ from ..families import Library
 from ..stats._regression import curvature, misfit
 from ..stats._score import MISFIT_FREEDOM, PRICE, TIE
 from ..stats._whitening import Whitening
-from ._covariance import Moments, block_moments, piece_moments
+from ._covariance import Moments, block_moments, gradient_variance, piece_moments
 from ._newton import whitened_rows
 from ._problem import Problem
 from ._residual import Residual
@@ -110,9 +110,8 @@ def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result
             np.sum(whitened_rows(residuals, model.at(x), whitening) ** 2)
             for x in (model.values, values)
         )
-        values = (
-            values if new < 2 * old + PRICE else model.values
-        )  # a step can leave a curved valley
+        if not new < 2 * old + PRICE:  # a step can leave a curved valley
+            values = model.values
 
     columns = np.concatenate([own.columns for own in rows], axis=-1)
     left = np.hstack([own.residual for own in rows]) - np.tensordot(
@@ -122,7 +121,8 @@ def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result
     scale = (np.sum(left**2) - excess) / max(whitening.expected.sum() - len(values), 1)
     # A misfit does not average out as noise does, so it counts as a few independent errors.
     share = excess / MISFIT_FREEDOM * np.trace(total.gram) / (np.sum(columns**2) + 1e-300)
-    covariance = inverse @ (scale * total.variance + share * total.gram) @ inverse
+    variance = gradient_variance(residuals, rows, model, total)
+    covariance = inverse @ (scale * variance + share * total.gram) @ inverse
     covariance += sum(np.outer(shift, shift) for shift in fit.selection.shifts.values())
 
     covariance[tangled, tangled] = np.inf

@@ -2,9 +2,10 @@
 
 The values solve ``g = Xᵀr - Nᵀn = 0`` (see `stats._regression`). Their covariance is the sandwich
 ``H⁻¹ Cov(g) H⁻¹``. Cov(g) does not rest on the weights being right: each equation is pulled back to
-the frames by autograd, where the noise is known.
+the frames by autograd, where the noise is known. That is slow, so it is done on the pilot alone.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 
 from ..data._blocks import Piece
 from ..families import Model
-from ..stats._regression import Measured
+from ..stats._regression import Measured, curvature
 from ..stats._whitening import Weights, Whitening
 from ._newton import linearize
 from ._problem import Recipe
@@ -23,7 +24,6 @@ class Moments(NamedTuple):
     gram: np.ndarray  # XᵀX
     noise: np.ndarray  # NᵀN
     gradient: np.ndarray  # g
-    variance: np.ndarray  # Cov(g)
 
 
 class Rows(NamedTuple):
@@ -54,8 +54,7 @@ def block_moments(residual: Residual, model: Model, is_rough: bool) -> tuple[Mom
     weights = residual.weights(None if is_rough else model)
     (X, N), (r, n) = block_rows(residual, model, weights)
     noise, gradient = products(N, N), products(X, r) - products(N, n)
-    variance = _variance(residual, model, X * Whitening([weights]).weights) + 2 * noise
-    return Moments(products(X, X), noise, gradient, variance), Rows(r, X, weights)
+    return Moments(products(X, X), noise, gradient), Rows(r, X, weights)
 
 
 def piece_moments(recipe: Recipe, piece: Piece, model: Model) -> Moments:
@@ -63,9 +62,20 @@ def piece_moments(recipe: Recipe, piece: Piece, model: Model) -> Moments:
     return block_moments(recipe.residual(piece.read(recipe.mask)), model, recipe.is_rough)[0]
 
 
+def gradient_variance(
+    residuals: Sequence[Residual], rows: Sequence[Rows], model: Model, total: Moments
+) -> np.ndarray:
+    """Return Cov(g). Beyond the pilot it is c XᵀX, where c is the pilot's mean ratio of the two."""
+    variance = np.sum([_variance(*pair, model) for pair in zip(residuals, rows, strict=True)], 0)
+    gram = np.sum([products(own.columns, own.columns) for own in rows], axis=0)
+    inverse = curvature(gram, 0 * gram)[1]
+    ratio = np.sum(inverse * variance) / max(np.sum(inverse * gram), 1)
+    return variance + ratio * (total.gram - gram) + 2 * total.noise
+
+
 @torch.enable_grad()
-def _variance(residual: Residual, model: Model, instruments: np.ndarray) -> np.ndarray:
-    block = residual.block
+def _variance(residual: Residual, own: Rows, model: Model) -> np.ndarray:
+    block, instruments = residual.block, own.columns * Whitening([own.weights]).weights
     frames = block.frames.clone().requires_grad_()
     rows = residual.rows(model.for_derivatives(), frames)
     scales = [

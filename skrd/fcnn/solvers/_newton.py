@@ -116,10 +116,8 @@ def refine(
     left, noise = (part @ part for part in start)
     if not (np.isfinite(left + noise) and len(origin) and left):
         return Refined(model, left - noise if np.isfinite(left + noise) else np.inf, True)
-    share, unit = (
-        left / max(noise, left),
-        reach**2 * left,
-    )  # noise cannot exceed what is left
+    share = left / max(noise, left)  # noise cannot exceed what is left
+    unit = reach**2 * left
     latest = {np.zeros_like(origin).tobytes(): start}
 
     def loss(x: np.ndarray) -> np.ndarray:

@@ -55,6 +55,7 @@ def first_values(
         return float(left @ left), values
 
     best = projected(base)
+    at_rest = np.sum(rows(np.where(np.isin(np.arange(len(base)), linear), 0, base)) ** 2)
     others = [i for i in places if i not in linear]
     n_idle = 0
     for i in others * N_SWEEPS:
@@ -68,7 +69,8 @@ def first_values(
         ]
         found = min(results, key=lambda own: own[0])
         # A slight gain is often only the far end of a valley, such as a power near 0.
-        best, n_idle = (found, 1) if found[0] < (1 - WORTHWHILE) * best[0] else (best, n_idle + 1)
+        is_better = found[0] + WORTHWHILE * min(found[0], abs(at_rest - found[0])) < best[0]
+        best, n_idle = (found, 1) if is_better else (best, n_idle + 1)
     return best[1]
 
 
