@@ -1,6 +1,6 @@
 """Time skrd beside its peers: python examples/benchmarks/run.py [section ...]
 
-Needs the `bench` extra, a C++ compiler, MNIST, and an otherwise idle machine.
+Needs the `bench` extra, a C++ compiler, SKRD_DATA, and an otherwise idle machine.
 """
 
 import argparse
@@ -15,7 +15,9 @@ import classifiers
 import fits
 import rollouts
 import scaling
+import streaming
 import torch
+import written
 
 SECTIONS = {
     "accuracy": accuracy.warm,
@@ -26,11 +28,21 @@ SECTIONS = {
     "cliffs": rollouts.cliffs,
     "cold": rollouts.cold,
     "fits": fits.speed,
+    "weak": fits.weak,
+    "weak_spiral": fits.weak_spiral,
     "spiral": fits.spiral,
+    "hard": fits.hard_jobs,
+    "written": written.simulated,
+    "real": written.real,
     "pairs": classifiers.pairs,
     "ten": classifiers.ten_classes,
     "scaling": scaling.sizes,
+    "movies": scaling.movies,
+    "forecasts": scaling.forecasts,
     "memmap": scaling.memory_map,
+    "noisy_memmap": streaming.memory_map,
+    "dask": streaming.dask_array,
+    "cluster": streaming.cluster,
     "search": scaling.search,
 }
 
