@@ -70,7 +70,7 @@ def judge(result: Result) -> Verdict:
     )
     complaints = [poor_fit(unexplained, cause)] if cause else []
     if not cause or not isinstance(model.family, Library):
-        complaints += _loose(result) or ([] if cause else _ties(selection))
+        complaints += _loose(result) or _ties(selection)
     if not fit.has_converged and cause not in (_BLOW_UP, _BACKWARDS):
         message = (
             f"The fit did not converge in {fit.n_rounds} rounds, so its law may not be the best. "
@@ -107,9 +107,8 @@ def _ties(selection: Selection) -> list[Complaint]:
     # A rival that only adds terms says no more than that those are too weak to show.
     own = {*selection.model.family.names, selection.model.has_source} - {False}
     rivals = [rival for rival, gap in selection.rivals if gap < TIE]
-    if not (
-        ties := [describe(r) for r in rivals if not own < {*r.family.names, r.has_source} - {False}]
-    ):
+    ties = [describe(r) for r in rivals if not own < {*r.family.names, r.has_source} - {False}]
+    if not ties:
         return []
     message = (
         f"The snapshots cannot tell {describe(selection.model)} from {' or from '.join(ties)}, "

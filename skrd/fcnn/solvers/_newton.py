@@ -1,6 +1,6 @@
 """A residual as a linear function of the parameters, and their best values by Gauss-Newton."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -77,19 +77,35 @@ def linearize(residuals: Sequence[Residual], model: Model) -> list[Table]:
             )
         return tables
 
-    def left(model: Model) -> Measured:
+    def measured(model: Model) -> Measured:
         return across_blocks(r.measure(partial(r.rows, model)) for r in residuals)
 
+    def noiseless(model: Model) -> Measured:
+        rows = np.hstack([r.rows(model).numpy() for r in residuals])
+        return Measured(rows, np.zeros_like(rows))
+
+    try:
+        return [_by_differences(measured, residuals[0], model)]
+    except FloatingPointError:  # a draw of the noise can leave the range in which a law runs
+        return [_by_differences(noiseless, residuals[0], model)]
+
+
+def _by_differences(left: Callable[[Model], Measured], first: Residual, model: Model) -> Table:
     rough = model.for_derivatives()
-    base, steps = left(rough), _steps(residuals[0], model)
+    base, steps = left(rough), _steps(first, model)
     slopes = [
         combine(lambda pair, h=h: (pair[0] - pair[1]) / h, [base, left(nudged)])
         for h, nudged in zip(steps, _nudged(rough, steps), strict=True)
     ]
     shape = (len(steps), *base.value.shape)
     columns = Measured(*(np.reshape([slope[i] for slope in slopes], shape) for i in (0, 1)))
-    table = Table(np.arange(len(steps)), slice(None), columns, base if forms else left(model))
-    return [replace(table, target=table.left(-model.values))]
+    table = Table(
+        np.arange(len(steps)),
+        slice(None),
+        columns,
+        base if isinstance(first, WeakForm) else left(model),
+    )
+    return replace(table, target=table.left(-model.values))
 
 
 def refine(
