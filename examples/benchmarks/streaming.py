@@ -1,7 +1,7 @@
 """A noisy movie too large for memory: as a memory map, as a Dask array, and on two workers.
 
 The movie repeats one periodic solution across the frame, with fresh noise in every cell. It takes
-4.3 GB in the folder for temporary files while a section runs.
+up to 4.3 GB in the folder for temporary files while a section runs.
 """
 
 import tempfile
@@ -21,13 +21,13 @@ N_FRAMES, TILE, DT, NOISE = 64, 128, 0.05, 0.02
 
 
 @contextmanager
-def movie_file(side):
+def movie_file(side, dtype=np.float32):
     rng = np.random.default_rng(0)
     terms = dict(zip(["Δ u", "u", "uu"], TRUTH.values(), strict=True))
     tiles = solved(terms, DT * np.arange(N_FRAMES), rng, (TILE, TILE), periodic=True)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "movie.npy")
-        movie = np.lib.format.open_memmap(path, "w+", np.float32, (N_FRAMES, side, side))
+        movie = np.lib.format.open_memmap(path, "w+", dtype, (N_FRAMES, side, side))
         for frame, tile in zip(movie, tiles.astype(np.float32), strict=True):
             frame[:] = NOISE * rng.standard_normal(frame.shape, np.float32)
             frame += np.tile(tile, (side // TILE, side // TILE))
@@ -55,8 +55,8 @@ def fit(opener, *arguments, n_jobs=None):
     return FCNNRegressor(dx=DX, dt=DT, n_jobs=n_jobs).fit(opener(*arguments))
 
 
-def gigabytes(side):
-    return f"{4 * N_FRAMES * side**2 / 1e9:.2f}"
+def gigabytes(side, dtype=np.float32):
+    return f"{np.dtype(dtype).itemsize * N_FRAMES * side**2 / 1e9:.2f}"
 
 
 def difference(model, serial):
@@ -70,15 +70,15 @@ def difference(model, serial):
     return f"{np.abs(ours / theirs - 1).max():.0e}"
 
 
-def memory_map(sides=(512, 1024, 2048, 4096)):
+def memory_map(sides=(512, 1024, 2048, 4096), dtype=np.float32):
     """Four times the size should halve each error. The peak leaves out the mapped file."""
     yield "GB", "seconds", "peak MB", "coefficients", "from the truth, in standard errors"
-    with movie_file(max(sides)) as path:
+    with movie_file(max(sides), dtype) as path:
         for side in sides:
             megabytes, seconds, model = time_and_memory(fit, mapped, path, side)
             values, errors = model.parameters_, model.parameters_stderr_
             yield (
-                gigabytes(side),
+                gigabytes(side, dtype),
                 f"{seconds:.1f}",
                 f"{megabytes:.0f}",
                 ", ".join(f"{key}: {values[key]:.6f} ± {errors[key]:.2e}" for key in values),
