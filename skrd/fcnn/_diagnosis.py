@@ -105,9 +105,8 @@ def _percent(share: float) -> str:
 
 def _ties(selection: Selection) -> list[Complaint]:
     # A rival that only adds terms says no more than that those are too weak to show.
-    own = {*selection.model.family.names, selection.model.has_source} - {False}
     rivals = [rival for rival, gap in selection.rivals if gap < TIE]
-    ties = [describe(r) for r in rivals if not own < {*r.family.names, r.has_source} - {False}]
+    ties = [describe(rival) for rival in rivals if not selection.model.terms < rival.terms]
     if not ties:
         return []
     message = (

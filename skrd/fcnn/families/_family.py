@@ -64,6 +64,11 @@ class Model:
         return bind_boundary(self.scheme.boundary, numbers | values)
 
     @property
+    def terms(self) -> set[str]:
+        """The names of all that is fitted."""
+        return {*self.family.names, *["source"] * self.has_source}
+
+    @property
     def form(self) -> tuple[object, ...]:
         """All that is chosen, as opposed to fitted."""
         return self.family.text, self.has_source, self.scheme.space_order, self.scheme.substeps

@@ -1,11 +1,13 @@
 """The law sets the weights and the weights choose the law, so the two repeat until they agree."""
 
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 
 from ..._progress import ProgressBar
-from ..families import Model
+from ..families import Library, Model
+from ..stats._score import PRICE
 from ._boundary import find_edges
 from ._choosers import Chooser
 from ._newton import refine, whitened_rows
@@ -45,6 +47,7 @@ def settle(problem: Problem, chooser: Chooser, model: Model | None = None) -> Fi
     settings = problem.settings
     edges = unknown_edges(settings.boundary, problem.snapshots.ndim)
     residuals, visited = problem.residuals(edges), [] if model is None else [model.form]
+    contenders: list[Model] = []
     for n in ProgressBar(range(min(MAX_ROUNDS, settings.max_iter)), disable=not settings.verbose):
         if problem.kind is Shooting:
             assert model is not None
@@ -55,12 +58,37 @@ def settle(problem: Problem, chooser: Chooser, model: Model | None = None) -> Fi
             model = replace(model, scheme=problem.first_scheme)
         selection = chooser.choose(problem, residuals, problem.whitening(residuals, model), model)
         model = selection.model
+        contenders += [model, *(rival for rival, gap in selection.rivals if gap < PRICE)]
         # Only the solver runs the scheme that was chosen, and rough weights do not follow the law.
         size = None if problem.kind is Shooting else 2
         if model.form[:size] in [form[:size] for form in visited] or problem.is_rough:
+            if problem.kind is not Shooting and (rival := _unlike(model, contenders)):
+                rival = replace(rival, scheme=problem.first_scheme)
+                whitening = problem.whitening(residuals, rival)
+                _hear(selection, rival, chooser.choose(problem, residuals, whitening, rival))
             return Fit(problem, edges, selection, n + 1, selection.has_converged)
         visited.append(model.form)
     return Fit(problem, edges, selection, n + 1, False)
+
+
+def _unlike(model: Model, contenders: list[Model]) -> Model | None:
+    """Return the first contender from the same library that has a term in place of the model's."""
+    if not isinstance(library := model.family, Library):
+        return None
+    alike = (
+        c for c in contenders if isinstance(c.family, Library) and c.family.center == library.center
+    )
+    return next((c for c in alike if not (c.terms <= model.terms or model.terms <= c.terms)), None)
+
+
+def _hear(selection: Selection, rival: Model, on_own_terms: Selection) -> None:
+    """Weights favour the law that they were made for, so give a rival its score under its own."""
+    for model, gap in [(on_own_terms.model, 0.0), *on_own_terms.rivals]:
+        if model.form[:2] == rival.form[:2]:
+            same = [own for own in selection.rivals if own[0].form[:2] == rival.form[:2]]
+            others = [own for own in selection.rivals if own[0].form[:2] != rival.form[:2]]
+            best = min([(model, gap), *same], key=itemgetter(1))
+            selection.rivals = sorted([best, *others], key=itemgetter(1))
 
 
 def _edges(problem: Problem, model: Model) -> Edges:
