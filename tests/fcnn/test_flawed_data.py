@@ -124,3 +124,17 @@ def test_a_driven_surface_gives_the_law_and_a_warning_for_its_side(load):
     assert_law(model.fit(u), "u_t = 9.58e-7 Δu", 0.02)
     with pytest.warns(BoundaryWarning, match=r"at x\+,"):
         model.predict(u[0])
+
+
+def test_one_noisy_mode_is_not_called_a_decay_in_silence():
+    x, t = (np.arange(150) + 0.5) / 150, np.linspace(0, 1.5, 40)[:, None]
+    n_silent = 0
+    for seed in range(20):
+        u = np.exp(-t) * np.cos(2 * np.pi * x) + np.random.default_rng(seed).normal(
+            0, 0.05, (40, 150)
+        )
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model = FCNNRegressor(ndim=1).fit(u)
+        n_silent += not (caught or model.diffusion_.all())
+    assert n_silent <= 1

@@ -63,10 +63,19 @@ def test_the_hot_wire(data_folder):
     assert model.parameters_["D"] == pytest.approx(0.0924, rel=0.1)
 
 
+def test_fisher_on_a_tissue_that_fluctuates(data_folder):
+    data = np.load(data_folder / "tissue_expansion_2d.npz")
+    model = FCNNRegressor(equation=FISHER, dx=data["dx"], dt=data["dt"])
+    with pytest.warns(PoorFitWarning):
+        model.fit(np.nan_to_num(data["u"]))
+    # From least squares on one forecast over the whole movie, by SciPy.
+    assert model.parameters_ == pytest.approx({"D": 1151, "r": 0.289, "K": 2551}, rel=0.15)
+
+
 def test_an_approximate_law_has_wide_intervals(data_folder):
     data = np.load(data_folder / "scratch_assay_1d.npz")
     model = FCNNRegressor(equation=[FISHER, POROUS, RICHARDS], dx=data["dx"], dt=data["dt"], ndim=1)
-    with pytest.warns(PoorFitWarning):
+    with pytest.warns(PoorFitWarning), pytest.warns(UndeterminedWarning, match="cannot tell"):
         model.fit(list(data["u"]))
     assert len(model.alternatives_) == 2
     assert model.parameters_["r"] == pytest.approx(0.05, rel=0.2)
@@ -105,7 +114,7 @@ def test_intervals_cover_the_truth():
 
 def test_a_bound_holds():
     model = FCNNRegressor(equation=FISHER, bounds={"D": (0, 0.2)}, ndim=1)
-    with pytest.warns(PoorFitWarning):
+    with pytest.warns(PoorFitWarning), pytest.warns(UndeterminedWarning, match="cannot tell"):
         assert model.fit(logistic_movie()).parameters_["D"] == pytest.approx(0.2, rel=0.01)
 
 
