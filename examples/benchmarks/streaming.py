@@ -4,9 +4,11 @@ The movie repeats one periodic solution across the frame, with fresh noise in ev
 up to 4.3 GB in the folder for temporary files while a section runs.
 """
 
+import os
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import joblib
 import numpy as np
@@ -97,8 +99,9 @@ def dask_array(side=1024):
             yield f"Dask, chunks of {chunks}", *row
 
 
-def cluster(side=2048):
+def cluster(side=1024):
     """Each process has one thread. The workers have started, and have imported skrd."""
+    import dask
     from distributed import Client
 
     yield f"{gigabytes(side)} GB", "seconds", "speed-up", "difference from the serial fit"
@@ -107,11 +110,16 @@ def cluster(side=2048):
         fit(mapped, path, TILE)
         alone, serial = timed(fit, mapped, path, side)
         yield "serial", f"{alone:.1f}", "", ""
-        with (
-            Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", **local) as client,
-            joblib.parallel_config("dask"),
-        ):
-            client.run(FCNNRegressor)
-            seconds, model = timed(lambda: fit(mapped, path, side, n_jobs=2))
-        row = f"{seconds:.1f}", f"{alone / seconds:.2f}", difference(model, serial)
-        yield "two Dask workers", *row
+        # By default Dask's workers hand freed memory back to the system at once.
+        for name, trim in [("two Dask workers", 65536), ("the same, without trimming", None)]:
+            with (
+                dask.config.set(
+                    {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": trim}
+                ),
+                patch.dict(os.environ),
+                Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", **local) as client,
+                joblib.parallel_config("dask"),
+            ):
+                client.run(FCNNRegressor)
+                seconds, model = timed(lambda: fit(mapped, path, side, n_jobs=2))
+            yield name, f"{seconds:.1f}", f"{alone / seconds:.2f}", difference(model, serial)
