@@ -15,7 +15,7 @@ from itertools import product
 
 import numpy as np
 
-from ._frames import spans_of
+from ._frames import CHUNK_VALUES, spans_of
 from ._snapshots import Recording
 
 # Times the upper quartile of d. For Gaussian noise that is 8 to 13 standard deviations.
@@ -23,7 +23,9 @@ WILD = 12
 # Of the spread of the values: no law changes for less, and rounding and solver errors are less.
 NEGLIGIBLE = 1e-3
 N_SAMPLED = 256  # cells of each frame that give its usual surprise
-HALO = 3  # frames: two for d, and one for the neighbours' d
+HALO = 3  # frames or rows: two for d, and one for the neighbours' d
+PER_HALO = 8  # a block is at least so many halos long, which bounds what is read twice
+BAND_VALUES = 2**18
 CACHED_VALUES = 2**16
 
 
@@ -35,23 +37,40 @@ def find_outliers(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
     """
     frames = recording.frames
     size = math.prod(frames.shape[1:])
-    wild, times_wild = [], np.zeros(size, int)
-    for part in spans_of(frames.shape):
-        start = max(part.start - HALO, 0)
-        block = slice(start, part.stop + HALO)
-        values, follows = frames.read(block, dtype=frames.working_type), recording.follows[block]
-        for s in range(frames.shape[1]):
-            for in_time, places in _wild_places(values[:, s], follows):
-                frame, cell = np.divmod(places, size // frames.shape[1])
-                is_own = (frame + start >= part.start) & (frame + start < part.stop)
-                cell += s * size // frames.shape[1]
-                if in_time:
-                    wild.append(((frame + start) * size + cell)[is_own])
-                else:
-                    np.add.at(times_wild, cell[is_own], 1)
+    n_frames, n_species, n_rows, *row = frames.shape
+    row_size = math.prod(row)
+    wild, times_wild = [], np.zeros(size, np.int32)
+    # Large frames are cut into bands of rows, so that a block has room for many of them.
+    for rows in spans_of(
+        (n_rows, row_size), max(BAND_VALUES // n_species, PER_HALO * HALO * row_size)
+    ):
+        band = _with_halo(rows)
+        band_size = (rows.stop - rows.start) * row_size
+        length = max(CHUNK_VALUES // (n_species * band_size), PER_HALO * HALO)
+        for part in spans_of((n_frames,), length):
+            block = _with_halo(part)
+            values = frames.read(block, (band,), frames.working_type)
+            for s in range(n_species):
+                for in_time, places in _wild_places(values[:, s], recording.follows[block]):
+                    frame, cell = np.divmod(places, values[0, 0].size)
+                    frame, cell = frame + block.start, cell + band.start * row_size
+                    is_own = _is_within(frame, part) & _is_within(cell // row_size, rows)
+                    cell += s * n_rows * row_size
+                    if in_time:
+                        wild.append((frame * size + cell)[is_own])
+                    else:
+                        np.add.at(times_wild, cell[is_own], 1)
     defective = times_wild >= max(len(frames) / 4, 2)
-    places = np.concatenate(wild)
+    places = np.sort(np.concatenate(wild))
     return places[~defective[places % size]], defective.reshape(frames.shape[1:])
+
+
+def _with_halo(part: slice) -> slice:
+    return slice(max(part.start - HALO, 0), part.stop + HALO)
+
+
+def _is_within(numbers: np.ndarray, part: slice) -> np.ndarray:
+    return (numbers >= part.start) & (numbers < part.stop)
 
 
 def _wild_places(movie: np.ndarray, follows: np.ndarray) -> Iterator[tuple[bool, np.ndarray]]:

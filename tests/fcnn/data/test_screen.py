@@ -7,6 +7,7 @@ from reference import movie, pair, rough, smooth, step
 from scipy.ndimage import gaussian_filter
 
 from skrd.fcnn.data import _frames, read_snapshots, screen
+from skrd.fcnn.data._outliers import find_outliers
 
 CLIPPED = "clipped at the sensor's limit"
 RADIUS = np.hypot(*np.ogrid[-20:20, -20:20])
@@ -217,3 +218,13 @@ def test_flawed_experiments(data_folder, name, values, frames):
     _, omissions = screened(np.load(data_folder / "flawed" / f"{name}.npz")["u"])
     assert +omissions.values == values
     assert [sentence.split()[1] for sentence in omissions.frames] == frames
+
+
+def test_large_frames_are_screened_in_bands():
+    x, rows = np.linspace(0, 3, 600), np.arange(600)
+    u = np.sin(x) * np.cos(x[:, None]) * np.linspace(1, 2, 5)[:, None, None]
+    u += np.random.default_rng(0).normal(0, 0.01, u.shape)
+    wild = np.zeros(u.shape, bool)
+    wild[rows % 5, rows, rows * 37 % 600] = True
+    (recording,) = read_snapshots(u + 5 * wild, ndim=2).parts
+    np.testing.assert_array_equal(find_outliers(recording)[0], np.flatnonzero(wild))
