@@ -222,7 +222,7 @@ def test_flawed_experiments(data_folder, name, values, frames):
 
 def test_large_frames_are_screened_in_bands():
     x, rows = np.linspace(0, 3, 600), np.arange(600)
-    u = np.sin(x) * np.cos(x[:, None]) * np.linspace(1, 2, 5)[:, None, None]
+    u = np.sin(x) * np.cos(x[:, None]) * np.linspace(1, 1.1, 5)[:, None, None]
     u += np.random.default_rng(0).normal(0, 0.01, u.shape)
     wild = np.zeros(u.shape, bool)
     wild[rows % 5, rows, rows * 37 % 600] = True
