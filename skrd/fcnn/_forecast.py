@@ -16,7 +16,9 @@ from ._report import boundary_at, equation_at
 from .data import SAME_INTERVAL, Snapshots, spans_of
 from .stats._noise import Noise, roughness
 
-N_DRAWS = 32  # of the start's noise; ±1.96 of a deviation from so many covers 94%
+# Of the start's noise. A deviation from n draws is off by 1 / √(2 n), and small fields afford many.
+MIN_DRAWS, MAX_DRAWS = 32, 512
+DRAWN_VALUES = 2**17
 STEP = 0.25  # standard errors: small enough to be linear, and far above the solver's error
 LARGEST_STEP = 0.01  # of a parameter's value, for one that the data hardly fixes
 
@@ -106,7 +108,8 @@ class Forecaster:
             variance += _slope(forecast, values, direction, mean) ** 2
         noises = _noises(estimate, fields, fitted_roughness, self.options["mask"])
         rng = np.random.default_rng(0)
-        for part in spans_of((N_DRAWS * any(noises), *fields.shape)):
+        n_draws = int(np.clip(DRAWN_VALUES // fields[0].size, MIN_DRAWS, MAX_DRAWS))
+        for part in spans_of((n_draws * any(noises), *fields.shape)):
             starts = np.tile(fields, (part.stop - part.start, *[1] * (fields.ndim - 1)))
             for s, noise in enumerate(noises):
                 if noise:
@@ -114,7 +117,7 @@ class Forecaster:
                     shaped = noise.correlate(signs, fields.ndim - 2).numpy()
                     starts[:, s] += shaped * noise.scale(starts[:, s])
             errors = forecast(values, starts).reshape(-1, *mean.shape) - mean
-            variance += np.square(errors).sum(axis=0) / N_DRAWS
+            variance += np.square(errors).sum(axis=0) / n_draws
         return np.sqrt(variance)
 
 
