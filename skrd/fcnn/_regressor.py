@@ -99,7 +99,7 @@ class FCNNRegressor(RegressorMixin, Estimator):
     n_jobs : int, optional
         Workers, through joblib, for the passes over a large movie.
     device : str or torch.device, optional
-        Where to step in time. By default CUDA when present, and else the CPU.
+        Where forecasts and Adam run. By default CUDA when present, and else the CPU.
     compile : bool or "auto", default="auto"
         Whether to compile the step for forecasts. "auto" does so when the job repays it.
     random_state : int or RandomState, optional
