@@ -5,7 +5,7 @@ import warnings
 from _cli import load, options
 
 from skrd import FCNNRegressor
-from skrd.exceptions import PoorFitWarning
+from skrd.exceptions import PoorFitWarning, UndeterminedWarning
 
 RIVALS = [
     "u_t = D Δu + r u (1 - u/K)",  # Fisher
@@ -14,7 +14,8 @@ RIVALS = [
 ]
 
 small = options(__doc__).small
-warnings.simplefilter("ignore", PoorFitWarning)  # each summary gives the test of fit
+for category in (PoorFitWarning, UndeterminedWarning):
+    warnings.simplefilter("ignore", category)  # each summary gives the test of fit and the rivals
 
 u, units = load("hot_wire_1d")
 radial = FCNNRegressor(equation="u_t = D (u_xx + u_x/(x + 0.7))", ndim=1, **units)

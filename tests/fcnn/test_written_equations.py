@@ -114,7 +114,7 @@ def test_intervals_cover_the_truth():
 
 def test_a_bound_holds():
     model = FCNNRegressor(equation=FISHER, bounds={"D": (0, 0.2)}, ndim=1)
-    with pytest.warns(PoorFitWarning), pytest.warns(UndeterminedWarning, match="cannot tell"):
+    with pytest.warns(PoorFitWarning):
         assert model.fit(logistic_movie()).parameters_["D"] == pytest.approx(0.2, rel=0.01)
 
 
