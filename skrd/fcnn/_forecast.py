@@ -19,6 +19,7 @@ from .stats._noise import Noise, roughness
 # Of the start's noise. A deviation from n draws is off by 1 / √(2 n), and small fields afford many.
 MIN_DRAWS, MAX_DRAWS = 32, 512
 DRAWN_VALUES = 2**17
+ROUGH_SIDE = 1024  # cells along an axis; roughness is measured there, to bound its memory
 STEP = 0.25  # standard errors: small enough to be linear, and far above the solver's error
 LARGEST_STEP = 0.01  # of a parameter's value, for one that the data hardly fixes
 
@@ -130,7 +131,8 @@ def fitted_roughness(estimate: Estimate, snapshots: Snapshots) -> np.ndarray:
 
 
 def _roughness(fields: np.ndarray) -> np.ndarray:
-    return np.array([roughness(fields[:, s]) for s in range(fields.shape[1])])
+    middle = (slice(max(n - ROUGH_SIDE, 0) // 2, (n + ROUGH_SIDE) // 2) for n in fields.shape[2:])
+    return np.array([roughness(species) for species in fields[:, :, *middle].swapaxes(0, 1)])
 
 
 def _noises(
