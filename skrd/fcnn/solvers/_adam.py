@@ -10,6 +10,7 @@ from ..._validation import check_memory
 from .._contract import Settings
 from ..data import Snapshots
 from ..families import Library, Model
+from ..stats._qr import stacked_factor
 from ._basis import Basis
 
 VALIDATION_FRACTION = 0.1  # as in scikit-learn's networks
@@ -86,7 +87,7 @@ def _conditioner(part: Library, columns: np.ndarray, cells: np.ndarray, scale: f
     is_reaction = part.degrees >= 0
     monomials = cells @ columns[:, is_reaction] / math.sqrt(len(cells))
     norms = np.linalg.norm(monomials, axis=0) + 1e-300
-    r = np.linalg.qr(np.vstack([monomials / norms, 1e-9 * np.eye(len(norms))]), mode="r")
+    r = stacked_factor(monomials / norms, 1e-9 * np.eye(len(norms)))
     orthonormal = np.linalg.inv(r * np.sign(np.diag(r))[:, None]) / norms[:, None]
     matrix = np.diag(1 / np.abs(columns * scale).max(axis=0, initial=1e-300))
     matrix[np.ix_(is_reaction, is_reaction)] = orthonormal

@@ -17,6 +17,7 @@ from scipy.linalg import block_diag
 from .._contract import Settings
 from ..data import Pairs, Snapshots
 from ..families import Library, Model, Scheme
+from ..stats._qr import stacked_factor
 from ..stats._regression import SEPARATION
 from ..stats._search import System
 from ._basis import Basis
@@ -194,7 +195,7 @@ def _spanned(columns: np.ndarray) -> list[int]:
     """Return the columns that the ones before them span."""
     kept, norms = list(range(columns.shape[1])), np.linalg.norm(columns, axis=0)
     while True:
-        diagonal = np.abs(np.diag(np.linalg.qr(columns[:, kept], mode="r")))
+        diagonal = np.abs(np.diag(stacked_factor(columns[:, kept])))
         if not len(weak := np.flatnonzero(diagonal <= SEPARATION**2 * norms[kept])):
             return sorted(set(range(len(norms))) - set(kept))
         del kept[weak[0]]
