@@ -1,6 +1,5 @@
 from itertools import combinations
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
@@ -20,13 +19,7 @@ from skrd.plot import (
 
 LAW = equations.allen_cahn(0.1, 0.05)
 
-
-@pytest.fixture(autouse=True)
-def draw_and_close():
-    yield
-    for number in plt.get_fignums():
-        plt.figure(number).canvas.draw()
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("draw_and_close")
 
 
 @pytest.mark.parametrize("grid", [(200,), (20, 30), (8, 9, 10)])

@@ -1,17 +1,10 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 from skrd import PSBCClassifier
 from skrd.plot import PhaseSeparationDisplay, WeightsDisplay
 
-
-@pytest.fixture(autouse=True)
-def draw_and_close():
-    yield
-    for number in plt.get_fignums():
-        plt.figure(number).canvas.draw()
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("draw_and_close")
 
 
 @pytest.mark.parametrize(
