@@ -22,7 +22,7 @@ def fit_law(snapshots: Snapshots, settings: Settings) -> Estimate:
     """Return the law of one explicit step if that is what the data is, and else the movie's."""
     if not settings.equations and (found := fit_one_step(snapshots, settings)):
         return _step_estimate(*found, snapshots, settings)
-    snapshots, omissions = screen(snapshots)
+    snapshots, omissions = screen(snapshots, settings.n_jobs)
     result = _stages.fit_movie(snapshots, settings)
     selection, model = result.fit.selection, result.fit.problem.for_forecasts(result.fit.model)
     estimate = _estimate(model, result.covariance, snapshots.span)

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import stdtrit
 
 from ._frames import Frames
-from ._outliers import NEGLIGIBLE, WILD, quantile
+from ._yardsticks import NEGLIGIBLE, WILD, quantile
 
 JUMP = 2.5  # times the usual distance, which noise and chaos keep to within a factor of 2
 NEARBY = 4  # intervals on each side that show what is usual
@@ -23,23 +23,23 @@ STRAIGHT = 0.75  # the cosine below which a change is an event of its own, not m
 WHOLE = 0.15  # intervals: how near to 2 or 3 a gap must be, at two scales, to count as that
 
 
-def distances(change: np.ndarray) -> np.ndarray:
-    """Return the size ``(n, n_scales, n_species)`` of the changes ``(n, n_species, *grid)``.
+def energies(change: np.ndarray) -> np.ndarray:
+    """Return the count of the changes ``(n, n_species, *grid)``, and their energy at each scale.
 
     The scales are the differences between neighbours, the cells, and then ever larger blocks.
     `change` is spoilt.
     """
     n = change.shape[-1] // 2
     detail = change[..., 0 : 2 * n : 2] - change[..., 1 : 2 * n : 2]
-    (in_detail, n_details), (energy, n_cells) = _energy(detail), _energy(change)
-    sizes, width = [in_detail / n_details, energy / n_cells], 1
-    while change[0, 0].size >= 2 ** (change.ndim - 2) * MIN_BLOCKS:
+    (in_detail, _), (energy, n_cells) = _energy(detail), _energy(change)
+    sizes, width = [n_cells + 0 * energy, 2 * in_detail, energy], 1
+    while math.prod(change.shape[2:]) >= 2 ** (change.ndim - 2) * MIN_BLOCKS:
         for axis in range(2, change.ndim):
             if n := change.shape[axis] // 2:
                 cells, width = change.swapaxes(0, axis), 2 * width
                 change = (cells[0 : 2 * n : 2] + cells[1 : 2 * n : 2]).swapaxes(0, axis)
-        sizes.append(_energy(change)[0] / width / n_cells)
-    return np.sqrt(np.stack(sizes, axis=1))
+        sizes.append(_energy(change)[0] / width)
+    return np.stack(sizes, axis=1)
 
 
 def _energy(field: np.ndarray) -> tuple[np.ndarray, np.ndarray | int]:
@@ -47,10 +47,10 @@ def _energy(field: np.ndarray) -> tuple[np.ndarray, np.ndarray | int]:
     axes = list(range(field.ndim))
     energy = np.einsum(field, axes, field, axes, [0, 1])
     if not np.isnan(energy).any():
-        return energy, field[0, 0].size
+        return energy, math.prod(field.shape[2:])
     n_seen = np.count_nonzero(is_seen := field == field, axis=tuple(axes[2:]))
     np.copyto(field, 0, where=~is_seen)
-    return _energy(field)[0], np.where(n_seen, n_seen, np.nan)
+    return _energy(field)[0], n_seen
 
 
 class Run:
@@ -172,7 +172,8 @@ class Run:
                 self.steps[i] = self._distance(self.kept[i], self.kept[i + 1])
 
     def _distance(self, first: int, second: int) -> np.ndarray:
-        return distances(np.diff(self.frames.read([first, second], dtype=float), axis=0))[0]
+        sums = energies(np.diff(self.frames.read([first, second], dtype=float), axis=0))[0]
+        return np.sqrt(sums[1 : 1 + self.steps.shape[1]] / np.where(sums[0], sums[0], np.nan))
 
 
 def _odd_entries(logs: np.ndarray) -> Iterator[tuple[int, float]]:

@@ -10,8 +10,8 @@ spread over decades. Counts reach zero from one or two, and a jump gives gaps th
 import numpy as np
 
 from ._frames import spans_of
-from ._outliers import NEGLIGIBLE
 from ._snapshots import Recording
+from ._yardsticks import NEGLIGIBLE
 
 MIN_PILE = 12  # values; symmetry alone puts up to 8 at one extreme of a plane
 NOT_ALIKE = 2  # the median gap over the lowest decile; about 5 if they are uniform or half normal

@@ -5,200 +5,125 @@ of its sides, even at an edge, a cusp or a corner. Its *surprise* is therefore
 
     d = min |u(0) - 2 u(e) + u(2 e)|  over the directions e,
 
-and it is wild if d is many times what is usual in its frame and among its neighbours. A wild value
-does not raise its neighbours' d, since they have other directions, so a sprinkle hides nothing.
+and it is wild if d is `WILD` times what is usual in its frame and around it. A wild value does not
+raise its neighbours' d, since they have other directions, so a sprinkle hides nothing.
 """
 
 import math
-from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
-from ._frames import CHUNK_VALUES, spans_of
-from ._snapshots import Recording
+from ._frames import spans_of
+from ._yardsticks import CLEAR, ENOUGH, N_SAMPLED, NEARBY, NEGLIGIBLE, USUAL, WILD, quantile
 
-# Times the upper quartile of d. For Gaussian noise that is 8 to 13 standard deviations.
-WILD = 12
-# Of the spread of the values: no law changes for less, and rounding and solver errors are less.
-NEGLIGIBLE = 1e-3
-N_SAMPLED = 256  # cells of each frame that give its usual surprise
-HALO = 3  # frames or rows: two for d, and one for the neighbours' d
-PER_HALO = 8  # a block is at least so many halos long, which bounds what is read twice
-BAND_VALUES = 2**18
-CACHED_VALUES = 2**16
+CACHED_VALUES = 15_000  # temporaries of this size stay in the cache, and need no new pages
 
 
-def find_outliers(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
-    """Return the flat places of wild values among the frames, and a mask of defective pixels.
+def find_spikes(movie: np.ndarray, follows: np.ndarray) -> list[np.ndarray]:
+    """Return the places ``(n, 1 + ndim)`` that are wild in space, and those in space and time."""
+    field = _Field(movie, follows)
+    found = []
+    for strides in (field.strides[1:], field.strides[:1]):
+        field.look_along(strides)
+        places = field.wild_places()
+        found.append(field.indices(places[~field.is_true_start(places)]))
+    if movie.ndim == 2:  # the end of a rod has one direction, and may truly be held at any value
+        found[0] = found[0][found[0][:, 1] % max(movie.shape[1] - 1, 1) > 0]
+    return found
 
-    A pixel that is stuck or always too bright agrees with itself in time. It is defective if it is
-    wild in space alone in a quarter of the frames, and in at least two.
+
+class _Field:
+    """A movie ``(n, *grid)`` laid flat, so that a step in any direction is a fixed offset.
+
+    Margins of NaN lie between its rows and between its runs of frames.
     """
-    frames = recording.frames
-    size = math.prod(frames.shape[1:])
-    n_frames, n_species, n_rows, *row = frames.shape
-    row_size = math.prod(row)
-    wild, times_wild = [], np.zeros(size, np.int32)
-    # Large frames are cut into bands of rows, so that a block has room for many of them.
-    for rows in spans_of(
-        (n_rows, row_size), max(BAND_VALUES // n_species, PER_HALO * HALO * row_size)
-    ):
-        band = _with_halo(rows)
-        band_size = (rows.stop - rows.start) * row_size
-        length = max(CHUNK_VALUES // (n_species * band_size), PER_HALO * HALO)
-        for part in spans_of((n_frames,), length):
-            block = _with_halo(part)
-            values = frames.read(block, (band,), frames.working_type)
-            for s in range(n_species):
-                for in_time, places in _wild_places(values[:, s], recording.follows[block]):
-                    frame, cell = np.divmod(places, values[0, 0].size)
-                    frame, cell = frame + block.start, cell + band.start * row_size
-                    is_own = _is_within(frame, part) & _is_within(cell // row_size, rows)
-                    cell += s * n_rows * row_size
-                    if in_time:
-                        wild.append((frame * size + cell)[is_own])
-                    else:
-                        np.add.at(times_wild, cell[is_own], 1)
-    defective = times_wild >= max(len(frames) / 4, 2)
-    places = np.sort(np.concatenate(wild))
-    return places[~defective[places % size]], defective.reshape(frames.shape[1:])
 
+    def __init__(self, movie: np.ndarray, follows: np.ndarray) -> None:
+        grid, ndim = movie.shape[1:], movie.ndim - 1
+        self.frames = np.arange(1, len(movie) + 1) + np.cumsum(~follows)
+        self.is_start = np.zeros(self.frames[-1] + 3, bool)
+        self.is_start[self.frames[~follows]] = True
+        padded = np.full((len(self.is_start), *np.add(grid, NEARBY)), np.nan, movie.dtype)
+        padded[self.frames, *[slice(NEARBY, None)] * ndim] = movie
+        self.shape, self.values = padded.shape, padded.ravel()
+        self.surprise = np.full_like(self.values, np.nan)
 
-def _with_halo(part: slice) -> slice:
-    return slice(max(part.start - HALO, 0), part.stop + HALO)
+        self.strides = np.array(padded.strides) // padded.itemsize
+        self.nearest = np.r_[self.strides[1:], -self.strides[1:]]
+        steps = np.array([*product((-1, 0, 1), *[range(-NEARBY, NEARBY + 1)] * ndim)])
+        steps = steps[steps.any(axis=1)]
+        reach = np.abs(steps).max(axis=1)
+        self.around = steps[reach <= np.sort(reach)[ENOUGH - 1]] @ self.strides
+        self.box = steps[steps[:, 0] == 0] @ self.strides
 
+        # Cells are sampled by the golden ratio, so that no stripe is favoured.
+        cells = np.unique(np.arange(N_SAMPLED) * (5**0.5 - 1) / 2 % 1 * math.prod(grid) // 1)
+        cells = self.strides[1:] @ np.add(np.unravel_index(cells.astype(int), grid), NEARBY)
+        self.sample = self.strides[0] * np.arange(len(padded))[:, None] + cells
+        # Counts, in whatever unit, are not known to better than one step between their levels.
+        levels = np.unique(self.values[self.sample])
+        self.step = np.fmin.reduce(np.diff(levels), initial=np.nan)
+        # Wild values hardly ever come side by side, so the lesser of two neighbours is true.
+        pair = self.values[self.sample], self.values[self.sample - 1]
+        high, low = np.fmax.reduce(np.minimum(*pair), None), np.fmin.reduce(np.maximum(*pair), None)
+        self.floor = np.fmax(WILD * self.step, NEGLIGIBLE * (high - low))
 
-def _is_within(numbers: np.ndarray, part: slice) -> np.ndarray:
-    return (numbers >= part.start) & (numbers < part.stop)
+    def look_along(self, strides: np.ndarray) -> None:
+        """Lower the surprise by the two directions along each of these axes."""
+        margin, values = self.strides[0], self.values
+        for first in range(margin, len(values) - margin, CACHED_VALUES):
+            last = min(first + CACHED_VALUES, len(values) - margin)
+            twice = 2 * values[first:last]
+            for stride in strides.tolist():
+                sides = [slice(first + shift, last + shift) for shift in (-stride, stride)]
+                bends = values[sides[0]] + values[sides[1]]
+                np.abs(np.subtract(bends, twice, out=bends), out=bends)
+                for side in sides:
+                    np.fmin(self.surprise[side], bends, out=self.surprise[side])
 
+    def wild_places(self) -> np.ndarray:
+        surprise, values = self.surprise, self.values
+        # Flat places show no noise, as where a sensor is saturated, so other frames speak for them.
+        telling = np.append(surprise[self.sample][surprise[self.sample - 1] > 0], np.nan)
+        usual = np.fmax(quantile(surprise[self.sample]), quantile(telling[None]))
+        bound = np.fmax(WILD * usual, self.floor)
+        candidates = np.flatnonzero(surprise.reshape(len(bound), -1) > bound[:, None])
+        found = [candidates[:0]]
+        for part in spans_of((len(candidates),), CACHED_VALUES):
+            places = candidates[part]
+            # A true peak lifts its nearest cells, and noise may be stronger in some places.
+            for steps, share in ((self.nearest, 1 - USUAL), (self.around, USUAL)):
+                usual = quantile(surprise[places[:, None] + steps], share)
+                places = places[surprise[places] > WILD * usual]
+            found.append(places)
+        # A cell in a sharp front lies between its neighbours, and a wild one beyond the tame ones.
+        beside = (places := np.concatenate(found))[:, None] + self.nearest
+        excess = np.where(np.isin(beside, places), np.nan, values[places, None] - values[beside])
+        return places[~((excess > 0).any(axis=1) & (excess < 0).any(axis=1))]
 
-def _wild_places(movie: np.ndarray, follows: np.ndarray) -> Iterator[tuple[bool, np.ndarray]]:
-    """Yield the flat places that are wild in space alone, and then those wild in time too."""
-    in_space, in_both = _surprise(movie, follows)
-    cells = _spread_cells(movie[0].size)
-    sample = np.take(movie.reshape(len(movie), -1), cells, axis=1)
-    low, high = (quantile(sample.reshape(1, -1), q)[0] for q in (0.01, 0.99))
-    rounding = WILD * np.finfo(movie.dtype).eps * max(abs(low), abs(high))
-    runs = np.cumsum(~follows)
-    for in_time, surprise in ((False, in_space), (True, in_both)):
-        usual = _usual(np.take(surprise.reshape(len(movie), -1), cells, axis=1), rounding)
-        bound = np.fmax(WILD * usual, NEGLIGIBLE * (high - low) + rounding).astype(movie.dtype)
-        places = np.flatnonzero(surprise.reshape(len(movie), -1) > bound[:, None])
-        places = _above_neighbours(surprise, places, runs)
-        around = _gather(movie, places, _nearest(movie.ndim - 1), runs)
-        own = movie.take(places)
-        places = places[(own <= quantile(around, 0.25)) | (own >= quantile(around, 0.75))]
-        if in_time:
-            places = places[~_is_seed(movie, places, follows, usual)]
-        elif movie.ndim == 2:  # the end of a rod may truly be held at any value
-            places = places[(places + 1) % movie.shape[1] > 1]
-        yield in_time, places
+    def is_true_start(self, spikes: np.ndarray) -> np.ndarray:
+        """Mark the spikes in a first frame that are real.
 
+        A seed lifts all its nearest cells above the general change, by more than the cells around
+        it differed. And a start that was drawn in flat levels may have lone cells of each.
+        """
+        values, later = self.values, self.strides[0]
+        is_true = np.zeros(len(spikes), bool)
+        for frame in np.intersect1d(spikes // later, np.flatnonzero(self.is_start)):
+            places = spikes[is_here := spikes // later == frame, None]
+            box, nearest = places + self.box, places + self.nearest
+            before = values[box]
+            height = values[places] - quantile(before, 0.5)[:, None]
+            change = quantile(values[box + later] - before, 0.5)[:, None]
+            rise = np.sign(height) * (values[nearest + later] - values[nearest] - change)
+            unevenness = quantile(before) - quantile(before, 1 - USUAL)
+            least = np.fmax(CLEAR * np.fmax(unevenness, self.step), NEGLIGIBLE * abs(height[:, 0]))
+            cells = slice(frame * later, (frame + 1) * later)
+            is_level = np.isin(values[places[:, 0]], values[cells][self.surprise[cells] == 0])
+            is_true[is_here] = (np.fmin.reduce(rise, axis=1) > least) | is_level & (unevenness == 0)
+        return is_true
 
-def _surprise(movie: np.ndarray, follows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return d over the directions in space, and over those in space and time."""
-
-    def lower(surprise: np.ndarray, values: np.ndarray, axis: int, unlinked: np.ndarray) -> None:
-        surprise, values = surprise.swapaxes(0, axis), values.swapaxes(0, axis)
-        slopes = values[1:] - values[:-1]
-        slopes[unlinked] = np.nan
-        bends = slopes[1:] - slopes[:-1]
-        np.abs(bends, out=bends)
-        np.fmin(surprise[2:], bends, out=surprise[2:])
-        np.fmin(surprise[:-2], bends, out=surprise[:-2])
-
-    in_space = np.full(movie.shape, np.nan, movie.dtype)
-    for part in spans_of(movie.shape, CACHED_VALUES):
-        for axis in range(1, movie.ndim):
-            lower(in_space[part], movie[part], axis, np.zeros(0, int))
-    in_both = in_space.copy()
-    lower(in_both, movie, 0, np.flatnonzero(~follows[1:]))
-    return in_space, in_both
-
-
-def _spread_cells(n_cells: int) -> np.ndarray:
-    """Return up to `N_SAMPLED` cells, by the golden ratio so that no stripe is favoured."""
-    if n_cells <= N_SAMPLED:
-        return np.arange(n_cells)
-    return np.sort((np.arange(N_SAMPLED) * (5**0.5 - 1) / 2 % 1 * n_cells).astype(int))
-
-
-def _usual(sample: np.ndarray, rounding: float) -> np.ndarray:
-    """Return each frame's upper quartile of d, leaving out flat places, which show no noise."""
-    sample = np.where(sample > rounding, sample, np.nan)
-    is_enough = np.count_nonzero(sample == sample, axis=1) >= WILD
-    pooled = quantile(sample.reshape(1, -1), 0.75)
-    return np.where(is_enough, quantile(sample, 0.75), pooled)
-
-
-def _above_neighbours(surprise: np.ndarray, places: np.ndarray, runs: np.ndarray) -> np.ndarray:
-    """Keep the places whose d is wild beside that of the nearest cells, and of a box of cells.
-
-    A narrow peak that is real lifts all its nearest cells. The box measures the local noise.
-    """
-    ndim = surprise.ndim - 1
-    reach = range(-4, 5) if ndim == 1 else range(-1, 2)  # 26 cells or more in the box
-    box = np.array([step for step in product((-1, 0, 1), *[reach] * ndim) if any(step)])
-    for steps, share in ((_nearest(ndim), 0.4), (box, 0.75)):
-        kept = [places[:0]]
-        for part in spans_of((len(places), len(steps))):
-            around = _gather(surprise, places[part], steps, runs)
-            is_wild = surprise.take(places[part]) > WILD * quantile(around, share)
-            kept.append(places[part][is_wild])
-        places = np.concatenate(kept)
-    return places
-
-
-def _is_seed(
-    movie: np.ndarray, places: np.ndarray, follows: np.ndarray, usual: np.ndarray
-) -> np.ndarray:
-    """Mark the spikes in a first frame that are real: they spread to all the cells around them."""
-    frame = places // movie[0].size
-    is_seed = ~follows[frame] & np.append(follows[1:], False)[frame]
-    runs, steps = np.cumsum(~follows), _nearest(movie.ndim - 1)
-    for first in np.unique(frame[is_seed]):
-        is_here = frame == first
-        now, later = (
-            _gather(movie, places[is_here] + lag * movie[0].size, steps, runs) for lag in (0, 1)
-        )
-        height = movie.take(places[is_here]) - quantile(now, 0.5)
-        rise = np.fmin.reduce(np.sign(height)[:, None] * (later - now), axis=1)
-        unevenness = np.fmax(np.fmax.reduce(now, 1) - np.fmin.reduce(now, 1), usual[first])
-        is_rising = rise > WILD / 4 * np.nan_to_num(unevenness)
-        change = (movie[first + 1] - movie[first]).ravel()
-        change -= quantile(change[None], 0.5)
-        losses = -change[places[is_here] % len(change)]
-        for i in np.flatnonzero(is_rising):  # a fair part of what the spike loses must turn up
-            gain = np.nansum(change.clip(-rise[i], rise[i]))
-            is_rising[i] = WILD * gain * losses[i] > losses[i] ** 2
-        # A start that was drawn in a few levels has lone cells of each.
-        levels, counts = np.unique(movie[first], return_counts=True)
-        is_drawn = len(levels) <= WILD
-        is_seed[is_here] = is_rising | is_drawn & np.isin(
-            movie.take(places[is_here]), levels[counts > WILD * WILD]
-        )
-    return is_seed
-
-
-def _nearest(ndim: int) -> np.ndarray:
-    steps = np.eye(ndim + 1, dtype=int)[1:]
-    return np.concatenate([steps, -steps])
-
-
-def _gather(
-    field: np.ndarray, places: np.ndarray, steps: np.ndarray, runs: np.ndarray
-) -> np.ndarray:
-    """Return the values `steps` away from each place; NaN off the grid or in another run."""
-    own = np.array(np.unravel_index(places, field.shape))[:, :, None]
-    wanted = own + steps.T[:, None]
-    found = wanted.clip(0, np.array(field.shape)[:, None, None] - 1)
-    is_there = (wanted == found).all(axis=0) & (runs[found[0]] == runs[own[0]])
-    return np.where(is_there, field[tuple(found)], np.nan)
-
-
-def quantile(rows: np.ndarray, share: float) -> np.ndarray:
-    """Return a quantile of the numbers in each row; `np.nanquantile` loops over them in Python."""
-    ordered = np.sort(rows, axis=1)
-    ranks = (share * (np.count_nonzero(ordered == ordered, axis=1) - 1)).round().astype(int)
-    return ordered[np.arange(len(rows)), ranks.clip(0)]
+    def indices(self, places: np.ndarray) -> np.ndarray:
+        frame, *cell = np.unravel_index(places, self.shape)
+        return np.c_[np.searchsorted(self.frames, frame), np.transpose(cell) - NEARBY]

@@ -3,14 +3,13 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ._bad_frames import Run, distances
+from ._bad_frames import Run
 from ._clipping import MIN_PILE, is_clipped
-from ._frames import Frames, spans_of
-from ._outliers import CACHED_VALUES, find_outliers
+from ._profile import Profile, profile_of
 from ._snapshots import Recording, Snapshots
 
 SENTENCES = {
@@ -35,15 +34,7 @@ class Omissions:
         return {"values": dict(+self.values), "frames": list(self.frames)}
 
 
-class Profile(NamedTuple):
-    """What one pass over a recording learns about each frame."""
-
-    spans: np.ndarray  # (n, 2, n_species): its lowest and highest values
-    piles: np.ndarray  # (n, 2, n_species): how many values equal each
-    steps: np.ndarray  # (n - 1, n_scales, n_species): its distances to the next
-
-
-def screen(snapshots: Snapshots) -> tuple[Snapshots, Omissions]:
+def screen(snapshots: Snapshots, n_jobs: int | None = None) -> tuple[Snapshots, Omissions]:
     """Return the snapshots without outliers, clipped values and bad frames, and what went.
 
     Values that are left out read as NaN. Frames that are left out are in no series and no pair.
@@ -54,8 +45,8 @@ def screen(snapshots: Snapshots) -> tuple[Snapshots, Omissions]:
         return snapshots, omissions
     recordings = []
     for number, part in enumerate(snapshots.parts):
-        recording = _without_outliers(part.recording, omissions)
-        profile = _profile(recording.frames)
+        profile = profile_of(part.recording, n_jobs)
+        recording = _without_outliers(part.recording, profile, omissions)
         name = f" of movie {number}" if len(snapshots.parts) > 1 else ""
         recording, kept = _without_bad_frames(recording, profile, snapshots, name, omissions)
         spans, piles = profile.spans[kept], profile.piles[kept]
@@ -63,9 +54,9 @@ def screen(snapshots: Snapshots) -> tuple[Snapshots, Omissions]:
     return replace(snapshots, parts=tuple(recordings)) if omissions else snapshots, omissions
 
 
-def _without_outliers(recording: Recording, omissions: Omissions) -> Recording:
+def _without_outliers(recording: Recording, profile: Profile, omissions: Omissions) -> Recording:
     frames = recording.frames
-    places, defective = find_outliers(recording)
+    places, defective = profile.outliers, profile.defective
     frame, cell = np.divmod(places, defective.size)
     frames = replace(frames, outliers=np.sort(frames.numbers[frame] * defective.size + cell))
     if defective.any():
@@ -74,20 +65,6 @@ def _without_outliers(recording: Recording, omissions: Omissions) -> Recording:
     omissions.values["outliers"] += len(places)
     omissions.values["in stuck or hot pixels"] += int(defective.sum()) * len(frames)
     return replace(recording, frames=frames)
-
-
-def _profile(frames: Frames) -> Profile:
-    spans, piles, steps = [], [], []
-    for block in spans_of(frames.shape):
-        values = frames.read(slice(block.start, block.stop + 1), dtype=frames.working_type)
-        for part in spans_of((block.stop - block.start, *frames.shape[1:]), 4 * CACHED_VALUES):
-            rows = values[part].reshape(-1, frames.shape[1], math.prod(frames.shape[2:]))
-            extremes = [np.fmin.reduce(rows, axis=2), np.fmax.reduce(rows, axis=2)]
-            spans.append(np.stack(extremes, 1))
-            piles.append(np.stack([(rows == e[..., None]).sum(2, np.int32) for e in extremes], 1))
-            if len(stretch := values[part.start : part.stop + 1]) > 1:
-                steps.append(distances(np.subtract(stretch[1:], stretch[:-1], dtype=float)))
-    return Profile(np.concatenate(spans, dtype=float), np.concatenate(piles), np.concatenate(steps))
 
 
 def _without_bad_frames(

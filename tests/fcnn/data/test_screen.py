@@ -1,13 +1,15 @@
 """The screen leaves out what a sensor or a file spoilt, and nothing that is real."""
 
+import pickle
+
 import dask.array as da
+import joblib
 import numpy as np
 import pytest
 from reference import movie, pair, rough, smooth, step
 from scipy.ndimage import gaussian_filter
 
-from skrd.fcnn.data import _frames, read_snapshots, screen
-from skrd.fcnn.data._outliers import find_outliers
+from skrd.fcnn.data import _profile, read_snapshots, screen
 
 CLIPPED = "clipped at the sensor's limit"
 RADIUS = np.hypot(*np.ogrid[-20:20, -20:20])
@@ -192,7 +194,8 @@ def test_chunks_species_masks_and_movies_do_not_change_the_result(monkeypatch):
     frames = noisy(np.stack([FISHER, 1000 * FISHER[:, ::-1]], 1), "relative", 0.01)
     frames[4, 1, 20, 20], frames[8, 0, 22, 9], frames[13] = 0, 9, 0
     frames[..., RADIUS > 18] = np.inf
-    monkeypatch.setattr(_frames.spans_of, "__defaults__", (4 * frames[0].size,))
+    monkeypatch.setattr(_profile, "TILE_CELLS", 400)
+    monkeypatch.setattr(_profile, "TILE_VALUES", 2000)
     movies = [frames[:4], da.from_array(frames, (3, 2, 40, 40))]
     snapshots, omissions = screen(read_snapshots(movies, n_species=2, mask=RADIUS <= 18))
     assert omissions.to_state() == {
@@ -220,11 +223,41 @@ def test_flawed_experiments(data_folder, name, values, frames):
     assert [sentence.split()[1] for sentence in omissions.frames] == frames
 
 
-def test_large_frames_are_screened_in_bands():
+def test_large_frames_are_screened_in_tiles():
     x, rows = np.linspace(0, 3, 600), np.arange(600)
     u = np.sin(x) * np.cos(x[:, None]) * np.linspace(1, 1.1, 5)[:, None, None]
     u += np.random.default_rng(0).normal(0, 0.01, u.shape)
     wild = np.zeros(u.shape, bool)
     wild[rows % 5, rows, rows * 37 % 600] = True
     (recording,) = read_snapshots(u + 5 * wild, ndim=2).parts
-    np.testing.assert_array_equal(find_outliers(recording)[0], np.flatnonzero(wild))
+    np.testing.assert_array_equal(_profile.profile_of(recording).outliers, np.flatnonzero(wild))
+
+
+def test_workers_get_a_file_name_and_give_the_serial_result(monkeypatch, tmp_path):
+    frames = np.delete(noisy(FISHER, "white", 0.02), 6, axis=0).clip(None, 0.7)
+    frames[3, 19, 20], frames[:, 30, 5], frames[12] = 9, -1, 0
+    np.save(tmp_path / "movie.npy", frames)
+    snapshots = read_snapshots(np.load(tmp_path / "movie.npy", mmap_mode="r"))
+    monkeypatch.setattr(_profile, "TILE_CELLS", 400)
+    serial, omissions = screen(snapshots)
+    assert (len(+omissions.values), len(omissions.frames)) == (3, 2)
+
+    sent = []
+
+    def through_pickle(function):
+        def call(*job):
+            sent.append(message := pickle.dumps(job))
+            return joblib.delayed(function)(*pickle.loads(message))
+
+        return call
+
+    monkeypatch.setattr(_profile, "delayed", through_pickle)
+    with joblib.parallel_config("threading"):
+        screen(snapshots, n_jobs=2)
+        assert not sent  # a small movie is not worth sending
+        monkeypatch.setattr(_profile, "SHARED_VALUES", 0)
+        shared, same = screen(snapshots, n_jobs=2)
+    assert len(sent) == 4
+    assert max(map(len, sent)) < 2000
+    assert same == omissions
+    np.testing.assert_array_equal(shared.series[0].read(), serial.series[0].read())
