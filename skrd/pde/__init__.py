@@ -14,7 +14,7 @@ from ._grid import Grid, check_mask
 from ._simulate import as_fields, simulate
 from ._stability import stable_substeps
 from ._template import Template
-from .terms import Term, candidates
+from .terms import Term, calculus, candidates
 
 __all__ = [
     "BOUNDARIES",
@@ -29,6 +29,7 @@ __all__ = [
     "bind_boundary",
     "boundary_parameters",
     "boundary_sides",
+    "calculus",
     "candidates",
     "check_mask",
     "check_times",

@@ -11,6 +11,7 @@ the last two conserve mass.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ from ._tape import Calls
 from ._walls import Wall
 from .text._parsing import Scope
 
+MAX_DENSE = 192  # cells; up to here a product with a matrix beats the FFT
 _ODD_FUNCTIONS = ("sin", "tan", "tanh", "sinh", "atan", "erf")
 
 
@@ -193,20 +195,39 @@ class Calculus(Pointwise):
         return cells.narrow(axis + 1, sources[end], 1)
 
     def _spectral(self, node: Node, axis: int, order: int) -> torch.Tensor:
-        """Differentiate the Fourier series, for which a no-flux axis is joined to its mirror."""
-        cells, call, dim = self.field(node), self.call, axis + 1
-        n, side = self.grid.shape[axis], self.grid.sides[axis][0]
-        if side != "periodic":
-            skip = int(side == "reflect")
-            places = torch.arange(n - 1 - skip, skip - 1, -1, device=cells.device)
-            image = call(torch.index_select, cells, dim, places)
-            image = call(torch.neg, image) if is_odd(node, axis) else image
-            cells = call(torch.cat, [cells, image], dim=dim)
-        period = cells.shape[dim]
-        k = 2 * math.pi * torch.fft.rfftfreq(period, self.grid.dx[axis], dtype=cells.dtype)
-        symbol = (1j**order * k**order).reshape(-1, *[1] * (self.grid.ndim - dim))
-        modes = call(torch.mul, call(torch.fft.rfft, cells, dim=dim), symbol.to(cells.device))
-        return call(torch.fft.irfft, modes, n=period, dim=dim).narrow(dim, 0, n)
+        cells, side = self.field(node), self.grid.sides[axis][0]
+        kind = side, is_odd(node, axis), order, self.grid.dx[axis]
+        if (n := self.grid.shape[axis]) > MAX_DENSE:
+            return _by_fourier(self.call, cells, axis + 1, *kind)
+        matrix = _derivative_matrix(n, *kind).to(cells)
+        if axis + 1 == self.grid.ndim:
+            return self.call(torch.matmul, cells, matrix.T)
+        if axis + 2 == self.grid.ndim:
+            return self.call(torch.matmul, matrix, cells)
+        return self.call(torch.matmul, matrix, cells.transpose(1, 2)).transpose(1, 2)
+
+
+def _by_fourier(
+    call: Calls, cells: torch.Tensor, dim: int, side: str, is_odd: bool, order: int, dx: float
+) -> torch.Tensor:
+    """Differentiate the Fourier series, for which a no-flux axis is joined to its mirror."""
+    n = cells.shape[dim]
+    if side != "periodic":
+        skip = int(side == "reflect")
+        places = torch.arange(n - 1 - skip, skip - 1, -1, device=cells.device)
+        image = call(torch.index_select, cells, dim, places)
+        cells = call(torch.cat, [cells, call(torch.neg, image) if is_odd else image], dim=dim)
+    period = cells.shape[dim]
+    k = 2 * math.pi * torch.fft.rfftfreq(period, dx, dtype=cells.dtype)
+    symbol = (1j**order * k**order).reshape(-1, *[1] * (cells.ndim - 1 - dim))
+    modes = call(torch.mul, call(torch.fft.rfft, cells, dim=dim), symbol.to(cells.device))
+    return call(torch.fft.irfft, modes, n=period, dim=dim).narrow(dim, 0, n)
+
+
+@lru_cache(maxsize=32)
+@torch.inference_mode(False)  # autograd may use it later
+def _derivative_matrix(n: int, *kind: Any) -> torch.Tensor:
+    return _by_fourier(Calls(), torch.eye(n, dtype=torch.float64), 0, *kind).contiguous()
 
 
 def _ends(values: torch.Tensor, axis: int) -> tuple[torch.Tensor, torch.Tensor]:

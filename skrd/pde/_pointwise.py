@@ -132,6 +132,9 @@ def function(name: str, value: torch.Tensor, call: Any = Calls()) -> torch.Tenso
 def power(base: torch.Tensor, exponent: Value, call: Any = Calls()) -> torch.Tensor:  # noqa: B008
     if isinstance(exponent, float):
         is_whole = exponent.is_integer()
+        if is_whole and exponent > 3:  # torch multiplies only up to the cube, and is slow beyond
+            even = power(power(base, 2.0, call), exponent // 2, call)
+            return call(torch.mul, even, base) if exponent % 2 else even
         return call(torch.pow, base if is_whole else call(torch.threshold, base, 0, 0), exponent)
     is_whole = call(torch.eq, exponent, call(torch.round, exponent))
     return call(

@@ -7,7 +7,7 @@ import torch
 from reference import rough
 
 from skrd import Equation
-from skrd.pde import Grid, candidates
+from skrd.pde import Grid, calculus, candidates
 
 FOUND = candidates("uv", 0, 2, degree=2, diffusion_degree=2, center=[3, 0])
 OTHERS = ["u_xy", "u_xxxx", "Δ(u v)", "∂x(sin(u))", "∇u·∇v", "u Δv", "∇·(u ∇Δv)", "∂x(u_x³)"]
@@ -73,8 +73,8 @@ def test_the_weak_form_is_the_term(text, space_order):
     term, state = read(text)[1], torch.tensor(rough(2, 2, 7, 9))
     grid = Grid((7, 9), (0.5, 0.8), "periodic", space_order=space_order)
     total = 0
-    for orders, field in term.weak_form(state, grid):
-        modes = np.fft.fft2(field.numpy())
+    for orders, factor, tree in term.weak_form(grid):
+        modes = factor * np.fft.fft2(calculus(term.species, state, grid).field(tree).numpy())
         for axis, (order, n, dx) in enumerate(zip(orders, grid.shape, grid.dx, strict=True)):
             k = 2 * np.pi * np.fft.fftfreq(n).reshape((-1, 1) if axis == 0 else -1)
             odd, even = (np.sin(k), 2 * np.sin(k / 2)) if space_order == 2 else (k, k)
@@ -85,14 +85,11 @@ def test_the_weak_form_is_the_term(text, space_order):
 
 def test_a_weak_form_has_every_derivative_outside():
     state, grid = torch.tensor(rough(1, 2, 5, 5)), Grid((5, 5))
-    (first, field), (second, same) = read("∇·(u ∇u)")[1].weak_form(state, grid)
-    assert (first, second, field is same) == ((2, 0), (0, 2), True)
-    torch.testing.assert_close(field, state[:, 0] ** 2 / 2)
-    assert {orders for orders, _ in read("Δ²u")[1].weak_form(state, grid)} == {
-        (4, 0),
-        (2, 2),
-        (0, 4),
-    }
+    (*first, tree), (*second, same) = read("∇·(u ∇u)")[1].weak_form(grid)
+    assert (first, second, tree) == ([(2, 0), 0.5], [(0, 2), 0.5], same)
+    torch.testing.assert_close(calculus(("u", "v"), state, grid).field(tree), state[:, 0] ** 2)
+    factors = {orders: factor for orders, factor, _ in read("Δ²u")[1].weak_form(grid)}
+    assert factors == {(4, 0): 1, (2, 2): 2, (0, 4): 1}
 
 
 def test_each_field_has_its_own_time():

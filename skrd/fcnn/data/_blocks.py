@@ -37,11 +37,14 @@ class Block:
     def intervals(self) -> np.ndarray:
         return np.diff(self.times[0])
 
+    @property
+    def is_even(self) -> bool:
+        return np.allclose(self.intervals, self.intervals[0], atol=0)
+
     def shortened(self, n_values: int, n_frames: int) -> "Block":
         """Return its first, middle and last `n_frames`, if it holds far more than `n_values`."""
-        is_even = np.allclose(self.intervals, self.intervals[0])
         length = max(n_values // (3 * self.frames[:, 0].numel()), n_frames)
-        if not is_even or 3 * length >= self.times.shape[1]:
+        if not self.is_even or 3 * length >= self.times.shape[1]:
             return self
         starts = np.linspace(0, self.times.shape[1] - length, 3).astype(int)
 

@@ -76,10 +76,15 @@ def gradient_variance(
 @torch.enable_grad()
 def _variance(residual: Residual, own: Rows, model: Model) -> np.ndarray:
     block, instruments = residual.block, own.columns * Whitening([own.weights]).weights
-    frames = block.frames.clone().requires_grad_()
-    rows = residual.rows(model.for_derivatives(), frames)
+    n_frames = count = block.times.shape[1]
+    if block.is_even:
+        # What is pulled back is a sum of m cosines in time, so m midpoints give its square's mean.
+        count = min(len(residual.in_time) + 1, n_frames)
+    numbers = ((np.arange(count) + 0.5) * n_frames / count).astype(int)
+    frames, rough = block.frames[:, numbers].requires_grad_(), model.for_derivatives()
+    rows = residual.change(frames, numbers) - residual.explained(rough, frames, numbers)
     scales = [
-        torch.from_numpy(noise.scale(block.frames[:, :, s].numpy())) * block.gain[:, :, s]
+        torch.from_numpy(noise.scale(frames[:, :, s].detach().numpy())) * block.gain[:, numbers, s]
         for s, noise in enumerate(residual.noises)
     ]
     pulled = torch.empty(len(instruments), *frames.shape, dtype=torch.float32)
@@ -95,4 +100,4 @@ def _variance(residual: Residual, own: Rows, model: Model) -> np.ndarray:
     flat = pulled.flatten(1)
     return sum(
         (part.double() @ part.double().T).numpy() for part in flat.split(2**16, dim=1)
-    ) * np.outer(units, units)
+    ) * np.outer(units, units * n_frames / count)

@@ -135,8 +135,8 @@ class Problem:
         if model is not None and self.kind is not Shooting:
             # An odd derivative leaves a boundary term when it moves onto a window.
             grid = Grid(block.grid, dx, space_order=model.scheme.space_order)
-            parts = (term.weak_form(block.frames[0, :1], grid) for _, _, term in model.law.terms)
-            mirrors = not any(order % 2 for own in parts for orders, _ in own for order in orders)
+            parts = (part for *_, term in model.law.terms for part in term.weak_form(grid))
+            mirrors = not any(order % 2 for orders, *_ in parts for order in orders)
         ends = edges.ends(len(dx), self.kind is Shooting, mirrors)
         return Recipe(
             self.kind,
@@ -181,7 +181,8 @@ class Problem:
             np.broadcast_to(noise.scale(sample.before[:, s]), sample.before[:, s].shape)
             for s, noise in enumerate(self.noises)
         ]
-        noise = draw(self.noises, torch.from_numpy(sample.before)[None])[0]
+        before = torch.from_numpy(sample.before)[None]
+        noise = draw(self.noises, before, torch.ones_like(before))[0]
         area = max(noise.spectrum.max(initial=1) for noise in self.noises)
         return replace(sample, std=np.stack(stds, axis=1), draw=noise.numpy(), area=area)
 

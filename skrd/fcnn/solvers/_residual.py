@@ -6,13 +6,14 @@ the law's rate and Q a quadrature; through the solver f is the change over the n
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 
 from ...pde import Grid, allows_spectral
 from ..data._blocks import Block
@@ -22,13 +23,26 @@ from ..stats._regression import Measured
 from ..stats._whitening import Weights, Whitening, block_weights, variances
 from ..stats._windows import Windows, along, time_modes
 
-# A field, and the orders of the derivative of it that is meant.
-Part = tuple[tuple[int, ...], torch.Tensor]
-
-
 N_DRAWS = 64  # frames of noise that are passed through a law; they give a variance to 18%
 STACKED_VALUES = 2**17  # copies of a smaller block share their calls; of a larger, the cache
+CACHED_VALUES = 2**19  # that a law is evaluated on at a time; larger arrays cost page faults
 N_PERIODS = 4  # of a movie, among which those frames are shared
+
+
+class Part(NamedTuple):
+    """``factor × ∂^orders field``."""
+
+    field: torch.Tensor
+    orders: tuple[int, ...] = ()
+    factor: float = 1.0
+
+
+# From single frames, and their places in the block, to some sums of parts.
+Drive = Callable[[torch.Tensor, np.ndarray], list[list[Part]]]
+
+
+def _species(frames: torch.Tensor, _: object = None) -> list[list[Part]]:
+    return [[Part(field)] for field in frames.unbind(1)]
 
 
 @dataclass(frozen=True)
@@ -87,65 +101,62 @@ class Residual(ABC):
     def own_change(self) -> torch.Tensor:
         return self.change(self.block.frames)
 
-    def change(self, frames: torch.Tensor) -> torch.Tensor:
-        """Return Φ D y."""
-        difference = np.diff(np.eye(frames.shape[1]), axis=0)
-        species = frames.flatten(0, 1).unbind(1)
-        return torch.stack([self.average([((), field)], difference, 2) for field in species])
+    def change(self, frames: torch.Tensor, numbers: Any = slice(None)) -> torch.Tensor:
+        """Return Φ D y, or what the frames with these `numbers` add to it."""
+        difference = np.diff(np.eye(self.block.times.shape[1]), axis=0)
+        return self.averages(_species, frames, numbers, difference)
 
     def explained(
-        self, model: Model, frames: torch.Tensor, quadrature: np.ndarray | None = None
+        self, model: Model, frames: torch.Tensor, numbers: Any = slice(None)
     ) -> torch.Tensor:
-        """Return Φ Q f(y), for one Q or a stack of them."""
-        singles = frames.flatten(0, 1)
-        parts = self.drive(model, singles, np.arange(len(singles)) % self.block.times.size)
-        quadrature = self.quadrature if quadrature is None else quadrature
-        order = self.grid(model).space_order
-        return torch.stack([self.average(own, quadrature, order) for own in parts], dim=-2)
+        """Return Φ Q f(y) in the same way."""
+        drive, order = partial(self.drive, model), self.grid(model).space_order
+        return self.averages(drive, frames, numbers, self.quadrature, order)
 
-    def average(
+    def averages(
         self,
-        parts: list[Part],
-        quadrature: np.ndarray,
-        space_order: int | str,
-        known: dict[int, Any] | None = None,
+        drive: Drive,
+        frames: torch.Tensor,
+        numbers: Any,
+        rule: np.ndarray,
+        space_order: int | str = 2,
     ) -> torch.Tensor:
-        """Return Φ Q applied to a sum of parts, flattened.
+        """Return Φ Q of each sum that `drive` makes, where `rule` is one Q or a stack of them."""
+        times, weight, rule = self.block.times, self.block.weight, rule[..., numbers]
+        places = np.resize(np.arange(times.size).reshape(times.shape)[:, numbers], frames.shape[:2])
+        matrix = torch.from_numpy(self.in_time @ rule if weight is None else rule).flatten(0, -2)
+        length = max(CACHED_VALUES // frames[:, 0].numel(), len(matrix) + 1)
+        totals: list[torch.Tensor] = []
+        for span in gen_batches(frames.shape[1], length):
+            sums = drive(frames[:, span].flatten(0, 1), places[:, span].ravel())
+            fields = {id(part.field): part.field for parts in sums for part in parts}
+            factor = matrix[:, span].expand(len(frames), -1, -1)
+            for i, field in enumerate(fields.values()):
+                field = field.reshape(len(frames), factor.shape[2], -1)
+                if span.start:
+                    totals[i].baddbmm_(factor, field)
+                else:
+                    totals.append(factor @ field)
 
-        The integrals of the fields whose addresses are in `known` are kept there.
-        """
-        weight, in_time = self.block.weight, torch.from_numpy(self.in_time)
-        matrix = torch.from_numpy(quadrature)
-        matrix = (matrix if weight is not None else in_time @ matrix).flatten(end_dim=-2)
-
-        def over_time(field: torch.Tensor) -> torch.Tensor:
-            runs = along(matrix, field.unflatten(0, (-1, matrix.shape[1])), 1)
-            runs = runs.unflatten(1, (quadrature[..., 0, 0].size, -1)).transpose(0, 1)
+        def in_time(total: torch.Tensor) -> torch.Tensor:
+            runs = total.view(len(frames), rule[..., 0, 0].size, -1, *frames.shape[3:])
             if weight is None:
                 return runs
-            return along(
-                in_time, (runs.unflatten(1, (-1, len(weight))) * weight[:, :, 0]).flatten(1, 2), 2
-            )
+            weighted = runs.unflatten(0, (-1, len(weight))) * weight[:, None, :, 0]
+            return along(torch.from_numpy(self.in_time), weighted.flatten(0, 1), 2)
 
-        def over_space(parts: Iterable[Part]) -> Any:
-            return sum(self.windows.in_space(field, orders, space_order) for orders, field in parts)
+        integrals = dict(zip(fields, map(in_time, totals), strict=True))
+        sums = [[Part(integrals[id(f)], p, c) for f, p, c in parts] for parts in sums]
+        modes = torch.stack([self.over_space(parts, space_order) for parts in sums])
+        return modes.movedim(2, 0).reshape(*rule.shape[:-2], len(sums), -1)
 
-        # The two commute, so the one that costs less for each value goes first.
-        if weight is None and len(parts) * self.windows.band[-1] < len(matrix):
-            total = over_time(over_space(parts))
-        else:
-            known = known or {}
-            integrals = dict(known)  # one field often stands in several parts
-            for _, field in parts:
-                if integrals.get(field.data_ptr()) is None:
-                    integrals[field.data_ptr()] = over_time(field)
-            known.update({address: integrals[address] for address in known})
-            total = over_space((orders, integrals[field.data_ptr()]) for orders, field in parts)
-        return total.reshape(*quadrature.shape[:-2], -1)
+    def over_space(self, parts: list[Part], space_order: int | str = 2) -> torch.Tensor:
+        first, *rest = (self.windows.in_space(f, p, space_order, c) for f, p, c in parts)
+        return sum(rest, first)
 
     @cached_property
     def _draw(self) -> torch.Tensor:
-        return draw(self.noises, self.block.frames).mul_(self.block.gain)
+        return draw(self.noises, self.block.frames, self.block.gain)
 
     def measure(self, averages: Callable[[torch.Tensor], torch.Tensor]) -> Measured:
         """Apply `averages` to the frames, and undo the bias of noise by extrapolation.
@@ -176,19 +187,14 @@ class Residual(ABC):
         numbers, runs = np.divmod(evenly, n_runs)
         frames = block.frames[runs, numbers]
         weight = None if block.weight is None else block.weight[runs, numbers, 0]
-        noise = draw(self.noises, frames[None])[0] * block.gain[runs, numbers]
+        noise = draw(self.noises, frames[None], block.gain[None, runs, numbers])[0]
 
         def modes(species: list[list[Part]], space_order: int | str = 2) -> np.ndarray:
-            sums = [
-                sum(
-                    self.windows.in_space(f if weight is None else f * weight, p, space_order)
-                    for p, f in parts
-                )
-                for parts in species
-            ]
-            return np.stack(sums, axis=1)
+            if weight is not None:
+                species = [[p._replace(field=p.field * weight) for p in own] for own in species]
+            return np.stack([self.over_space(own, space_order) for own in species], axis=1)
 
-        draws = modes([[((), field)] for field in noise.unbind(1)])
+        draws = modes(_species(noise))
         if model is None:
             response = (
                 draws * -self.windows.caution(draws.shape[2:]) / self.quadrature.sum(axis=1).mean()
@@ -198,7 +204,7 @@ class Residual(ABC):
             drives = self.drive(
                 model.for_derivatives(), torch.cat([frames + noise, frames - noise]), places
             )
-            halves = [[(p, (f[:count] - f[count:]) / 2) for p, f in parts] for parts in drives]
+            halves = [[Part(f[:count] - f[count:], p, c / 2) for f, p, c in own] for own in drives]
             response = modes(halves, self.grid(model).space_order)
         matrices = self.in_time @ np.diff(np.eye(n_frames), axis=0), self.in_time @ self.quadrature
         periods = [np.array_split(x, n_periods) for x in (draws, response)]

@@ -41,7 +41,7 @@ class Shooting(Residual):
             schedule=None if model.schedules is None else model.schedules.setdefault(id(self), []),
         )
         change = torch.zeros_like(frames).index_copy(0, torch.from_numpy(moving), end - start)
-        return [[((), field)] for field in change.unbind(1)]
+        return [[Part(field)] for field in change.unbind(1)]
 
     def scheme_errors(self, model: Model) -> dict[str, Measured]:
         stencil, count = model.solved_with(space_order=2), model.scheme.substeps

@@ -4,19 +4,19 @@ A term's outer derivatives move onto the window φ, and the integral over each i
 the spline through the frames (as in WSINDy: Messenger and Bortz, 2021).
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.interpolate import make_interp_spline
 
-from ...pde import Grid, Term
+from ...pde import Grid, Term, calculus
 from ..families._family import Model
 from ..stats._regression import Measured
-from ._residual import Part, Residual
+from ._residual import Drive, Part, Residual
 
 SPLINE_DEGREE = 5  # a higher one gains little but noise from the first and last frames
 MAX_GAIN = 5  # of a rule's weights, in absolute sum; uneven times can make a spline swing wildly
@@ -38,58 +38,69 @@ class WeakForm(Residual):
         kinds = ["periodic" if first == "periodic" else "neumann" for first, _ in grid.sides]
         return Grid(grid.shape, grid.dx, kinds, space_order="spectral")
 
-    def drive(self, model: Model, frames: torch.Tensor, places: np.ndarray) -> list[list[Part]]:
+    def drive(
+        self, model: Model, frames: torch.Tensor, places: np.ndarray, lowest: int = 0
+    ) -> list[list[Part]]:
+        """Terms whose order is below the `lowest` are left out."""
         grid, times = self.grid(model), self._times(places)
-        if not grid.is_spectral and any(np.ndim(c) for c in model.family.constants.values()):
+        if not grid.is_spectral and _has_arrays(model):
             # Between two materials the law's own scheme averages D as no single term can.
-            rates = model.law.rate(frames, grid, times)
-            return [[((), field)] for field in rates.unbind(1)]
-        sums: list[dict[tuple[int, ...], torch.Tensor]] = [
-            defaultdict(lambda: frames.new_zeros(()), {(0,) * len(grid.shape): 0 * field})
-            for field in frames.detach().unbind(1)
-        ]
-        parts: dict[Term, list[Part]] = {}
+            return [[Part(rate)] for rate in model.law.rate(frames, grid, times).unbind(1)]
+        fields = calculus(model.law.species, frames, grid, times)
+        sums: list[dict[tuple[int, ...], list[Any]]] = [{} for _ in model.law.species]
         for s, weight, term in model.law.terms:
-            if term not in parts:
-                parts[term] = self._parts(term, frames, grid, times)
-            for orders, field in parts[term]:
-                sums[s][orders] = torch.add(sums[s][orders], field, alpha=weight)
-        return [list(own.items()) for own in sums]
+            for orders, factor, tree in self._parts(term, grid) if term.order >= lowest else []:
+                sums[s].setdefault(orders, []).append((tree, weight * factor))
+
+        def part(orders: tuple[int, ...], weighted: list[Any]) -> Part:
+            if len(weighted) == 1:  # several parts may then share one field
+                return Part(fields.field(weighted[0][0]), orders, weighted[0][1])
+            total = fields.total(chain.from_iterable(starmap(fields.summands, weighted)))
+            return Part(fields.tensor(total).expand(fields.shape), orders)
+
+        nothing = [Part(frames[:, 0], factor=0.0)]
+        return [list(starmap(part, own.items())) or nothing for own in sums]
 
     def columns(self, terms: Sequence[Term], model: Model) -> Measured:
         """Return what each term explains at a weight of 1, as ``(n_terms, n_rows)``."""
         grid = self.grid(model)
+        parts = [self._parts(term, grid) for term in terms]
 
-        def averages(frames: torch.Tensor) -> torch.Tensor:
-            singles = frames.flatten(0, 1)
-            times = self._times(np.arange(len(singles)) % self.block.times.size)
-            # Every linear term is a derivative of a species, so those are integrated just once.
-            known: dict[int, Any] = dict.fromkeys(field.data_ptr() for field in singles.unbind(1))
-            each = (self._parts(term, singles, grid, times) for term in terms)
-            rows = [self.average(parts, self.quadrature, grid.space_order, known) for parts in each]
-            return torch.stack(rows) if rows else self.change(frames)[:0]
+        def drive(frames: torch.Tensor, places: np.ndarray) -> list[list[Part]]:
+            field = cache(calculus(terms[0].species, frames, grid, self._times(places)).field)
+            return [[Part(field(tree), p, c) for p, c, tree in own] for own in parts]
 
-        return self.measure(averages)
+        if not terms:
+            return self.measure(lambda y: self.change(y)[:0])
+        return self._measured(drive, self.quadrature, grid)
 
     def scheme_errors(self, model: Model) -> dict[str, Measured]:
-        intervals = self.block.intervals
+        intervals, grid = self.block.intervals, self.grid(model)
         # Euler's steps of length h solve u' = f - (h / 2) df/dt, to first order.
         euler = -np.diff(np.eye(len(intervals) + 1), axis=0) * intervals[:, None] / 2
-        rules = np.stack([self.quadrature, euler, self._rules[1] - self.quadrature])
-        own = self.measure(lambda y: self.explained(model, y, rules))
-        errors = {"time": own.map(lambda x: x[1]), "quadrature": own.map(lambda x: x[2])}
-        if self.grid(model).space_order == "spectral":
-            stencil = self.measure(lambda y: self.explained(model.solved_with(space_order=2), y))
-            errors["space"] = Measured(stencil.value - own.value[0], stencil.noise - own.noise[0])
+        rules = np.stack([euler, self._rules[1] - self.quadrature])
+        own = self._measured(partial(self.drive, model), rules, grid)
+        errors = {"time": own.map(lambda x: x[0]), "quadrature": own.map(lambda x: x[1])}
+        if grid.is_spectral:
+            stencil = model.solved_with(space_order=2)
+            errors["space"] = self.measure(
+                lambda y: self._transport(stencil, y) - self._transport(model, y)
+            )
         return errors
 
-    def _parts(
-        self, term: Term, frames: torch.Tensor, grid: Grid, times: torch.Tensor
-    ) -> list[Part]:
-        if self.block.weight is None:
-            return term.weak_form(frames, grid, times)
-        # A weight spoils the windows' separable form, so the derivatives stay on the data.
-        return [((0,) * len(grid.shape), term.evaluate(frames, grid, times))]
+    def _measured(self, drive: Drive, rule: np.ndarray, grid: Grid) -> Measured:
+        return self.measure(lambda y: self.averages(drive, y, slice(None), rule, grid.space_order))
+
+    def _transport(self, model: Model, frames: torch.Tensor) -> torch.Tensor:
+        """Return what the law explains, less any terms that are the same in every scheme."""
+        drive = partial(self.drive, model, lowest=int(not _has_arrays(model)))
+        return self.averages(
+            drive, frames, slice(None), self.quadrature, self.grid(model).space_order
+        )
+
+    def _parts(self, term: Term, grid: Grid) -> list[tuple[tuple[int, ...], float, Any]]:
+        # A weight spoils the windows' separable form, so the derivatives then stay on the data.
+        return term.weak_form(grid) if self.block.weight is None else [((), 1.0, term.conservative)]
 
     def _times(self, places: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(self.block.times.ravel()[places])
@@ -97,6 +108,10 @@ class WeakForm(Residual):
     @property
     def _rules(self) -> tuple[np.ndarray, np.ndarray]:
         return _rules(tuple(self.block.intervals.tolist()))
+
+
+def _has_arrays(model: Model) -> bool:
+    return any(map(np.ndim, model.family.constants.values()))
 
 
 @lru_cache(maxsize=8)

@@ -99,16 +99,17 @@ class Noise:
         )
 
 
-def draw(noises: list[Noise], frames: torch.Tensor) -> torch.Tensor:
+def draw(noises: list[Noise], frames: torch.Tensor, gain: torch.Tensor) -> torch.Tensor:
     """Return noise like that in ``(n_runs, n_frames, n_species, *grid)``, the same at every call.
 
     Its signs are random but its sizes are not, so its square adds no scatter of its own.
     """
-    signs = np.random.default_rng(0).integers(0, 2, frames.shape, np.int8) * 2 - 1
-    result = torch.from_numpy(signs).to(frames.dtype)
+    bits = np.frombuffer(np.random.default_rng(0).bytes(frames.numel() // 8 + 1), np.uint8)
+    signs = np.unpackbits(bits, count=frames.numel()).view(np.int8) * 2 - 1
+    result = torch.from_numpy(signs).view(frames.shape).to(frames.dtype)
     for s, noise in enumerate(noises):
-        scale = torch.from_numpy(noise.scale(frames[:, :, s].numpy()))
-        result[:, :, s] = noise.correlate(result[:, :, s], frames.ndim - 3) * scale
+        scale = torch.from_numpy(noise.scale(frames[:, :, s].numpy())) * gain[:, :, s]
+        torch.mul(noise.correlate(result[:, :, s], frames.ndim - 3), scale, out=result[:, :, s])
     return result
 
 

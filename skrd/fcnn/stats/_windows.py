@@ -27,7 +27,7 @@ TAPER = 6
 # Of a grid's modes in space. Products of finer ones alias, and stencils differ most on them.
 BAND_SHARE = 2 / 3
 DYNAMIC_RANGE = 1e-10  # a mode with less of the peak's power holds only the error of a scheme
-MAX_ROWS = 2**15  # averages of one species in one block; more cost time and add little
+MAX_ROWS = 2**13  # averages of one species in one block; more cost time and add little
 
 
 class Side(NamedTuple):
@@ -93,25 +93,27 @@ def signal_band(frames: np.ndarray, noises: list[Noise]) -> tuple[int, ...]:
     """Return how many modes in time and along each axis hold signal, in ``(n, t, species, *grid)``.
 
     A mode does if its power passes 2 log(100 N) times the noise's, as one of N noisy modes does
-    once in a hundred movies.
+    once in a hundred movies. If there are too many, the axis whose last modes hold least gives way.
     """
     shape = (frames.shape[1], *frames.shape[3:])
-    strong = np.zeros(shape, bool)
+    threshold, strength = 2 * math.log(100 * frames[:, :, 0].size), np.zeros(shape, np.float32)
     for s, noise in enumerate(noises):
-        values = frames[:, :, s]
-        power = dctn(values - values.mean(), axes=range(1, values.ndim), norm="ortho") ** 2
-        level = (
-            2
-            * math.log(100 * power.size)
-            * noise.std**2
-            * (noise.power(wavenumbers(shape[1:])) + WHITE_SHARE)
-        )
-        strong |= (power > level + DYNAMIC_RANGE * power.max()).any(axis=0)
-    places = np.nonzero(strong)
+        values = np.empty_like(frames[:, :, s], np.float32)
+        np.multiply(frames[:, :, s] - frames[:, 0, s].mean(), 1 / noise.std, values)
+        power = dctn(values, axes=range(1, values.ndim), norm="ortho", overwrite_x=True) ** 2
+        power[(slice(None), *[0] * len(shape))] = 0
+        level = threshold * (noise.power(wavenumbers(shape[1:])) + WHITE_SHARE)
+        power *= power > (level + DYNAMIC_RANGE * power.max()).astype(np.float32)
+        strength += power.sum(axis=0)
+    axes = range(len(shape))
+    profiles = [strength.sum(axis=tuple(set(axes) - {axis})) for axis in axes]
     limits = [shape[0] - 1, *(math.ceil(BAND_SHARE * n) for n in shape[1:])]
-    band = np.minimum([place.max(initial=0) + 3 for place in places], limits)
+    band = np.minimum([np.flatnonzero(own).max(initial=0) + 3 for own in profiles], limits)
     while len(frames) * band.prod() > MAX_ROWS and band.max() > TAPER:
-        band[band.argmax()] *= 0.9
+        less = band * 9 // 10
+        lost = [own[low:high].sum() for own, low, high in zip(profiles, less, band, strict=True)]
+        axis = np.where(band > TAPER, lost, np.inf).argmin()
+        band[axis] = less[axis]
     return tuple(band.tolist())
 
 
@@ -124,10 +126,14 @@ class Windows:
     dx: tuple[float, ...]
 
     def in_space(
-        self, field: torch.Tensor, orders: tuple[int, ...] = (), space_order: int | str = 2
+        self,
+        field: torch.Tensor,
+        orders: tuple[int, ...] = (),
+        space_order: int | str = 2,
+        scale: float = 1.0,
     ) -> torch.Tensor:
-        """Turn the grid axes of ``∂^orders field`` into modes."""
-        ndim, scale = len(self.ends), 1.0
+        """Turn the grid axes of ``scale × ∂^orders field`` into modes."""
+        ndim = len(self.ends)
         for axis in reversed(range(ndim)):
             order, n = orders[axis] if orders else 0, field.shape[axis - ndim]
             modes = axis_modes(n, self.band[1 + axis], self.ends[axis], order, space_order)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .._calculus import Calculus
-from .._expression import Node, derivative, multiply, number, species
+from .._expression import Node, derivative, multiply, number, species, split_number
 from .._grid import Grid
 from ..text._parsing import Scope
 from ..text._printing import Text
@@ -84,22 +84,27 @@ class Term:
 
     def evaluate(self, state: torch.Tensor, grid: Grid, t: Any = 0.0) -> torch.Tensor:
         """Return the term, ``(n_fields, *grid)``, at a state ``(n_fields, n_species, *grid)``."""
-        return self._calculus(state, grid, t).field(self.conservative)
+        return calculus(self.species, state, grid, t).field(self.conservative)
 
-    def weak_form(
-        self, state: torch.Tensor, grid: Grid, t: Any = 0.0
-    ) -> list[tuple[Orders, torch.Tensor]]:
-        """Return pairs of orders and fields, such that the term is ``Σ ∂^orders(field)``."""
-        calculus = self._calculus(state, grid, t)
-        parts = pieces(self.conservative, grid)
-        fields = {node: calculus.field(node) for _, node in parts}
-        return [(orders, fields[node]) for orders, node in parts]
+    def weak_form(self, grid: Grid) -> list[tuple[Orders, float, Node]]:
+        """Return orders, factors and trees g, such that the term is ``Σ factor ∂^orders(g)``."""
+        key = grid.ndim, grid.is_spectral
+        if key not in self._weak_forms:
+            parts = ((orders, *split_number(g)) for orders, g in pieces(self.conservative, grid))
+            self._weak_forms[key] = [(orders, factor.label, g) for orders, factor, g in parts]
+        return self._weak_forms[key]
 
-    def _calculus(self, state: torch.Tensor, grid: Grid, t: Any) -> Calculus:
-        return Calculus(state, grid, t, Scope(self.species, {}, open=False))
+    @cached_property
+    def _weak_forms(self) -> dict[tuple[int, bool], list[tuple[Orders, float, Node]]]:
+        return {}
 
     def __repr__(self) -> str:
         return self.text
+
+
+def calculus(species: tuple[str, ...], state: torch.Tensor, grid: Grid, t: Any = 0.0) -> Calculus:
+    """Return what evaluates the trees of terms in these species, sharing their common parts."""
+    return Calculus(state, grid, t, Scope(species, {}, open=False))
 
 
 def pieces(node: Node, grid: Grid) -> list[tuple[Orders, Node]]:

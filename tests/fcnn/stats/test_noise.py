@@ -26,7 +26,8 @@ def test_counts_have_the_variance_of_their_mean():
 def test_a_draw_repeats_the_correlation_of_the_noise():
     real = gaussian_filter(WHITE, (0, 0, 1.5, 1.5))
     noise = Noise.of(CLEAN + 0.1 * real, TIMES, 0.0)
-    drawn = draw([noise], torch.from_numpy(CLEAN[:, :, None])).numpy()[:, :, 0] / 0.1
+    frames = torch.from_numpy(CLEAN[:, :, None])
+    drawn = draw([noise], frames, torch.ones_like(frames)).numpy()[:, :, 0] / 0.1
     for lag in (0, 1, 3):
         products = [np.mean(x * np.roll(x, lag, -1)) for x in (drawn, real)]
         assert products[0] == pytest.approx(products[1], rel=0.15)
