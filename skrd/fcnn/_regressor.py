@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._estimator import Estimator
+from .._threads import GRAIN, one_thread_if
 from .._torch import default_modes
 from .._validation import check_integer, check_option, check_seed
 from ..exceptions import BoundaryWarning, ExtrapolationWarning
@@ -39,6 +40,7 @@ from .data import (
 )
 
 DESCRIPTION = ("dx", "dt", "ndim", "grid_shape", "n_species", "mask", "nan_policy")
+FEW_VALUES = 2**20  # in small frames; a fit of no more was no quicker on two threads than on one
 
 
 class FCNNRegressor(RegressorMixin, Estimator):
@@ -267,12 +269,13 @@ class FCNNRegressor(RegressorMixin, Estimator):
                 X_val is None and y_val is not None
             ):
                 raise ValueError("X_val is for solver='adam' only, and y_val goes with X_val.")
-            if self.solver == "adam":
-                held = None if X_val is None else self._read(reader, X_val, y_val, None)
-                rng = check_seed(self.random_state)
-                estimate = fit_adam(snapshots, held, settings, rng, float(self.learning_rate))
-            else:
-                estimate = fit_law(snapshots, settings)
+            held = None if X_val is None else self._read(reader, X_val, y_val, None)
+            with one_thread_if(_is_small(snapshots)):
+                if self.solver == "adam":
+                    rng = check_seed(self.random_state)
+                    estimate = fit_adam(snapshots, held, settings, rng, float(self.learning_rate))
+                else:
+                    estimate = fit_law(snapshots, settings)
             self._store(estimate, settings, snapshots, reader)
         return self
 
@@ -299,7 +302,8 @@ class FCNNRegressor(RegressorMixin, Estimator):
             interval = reader.dt or (snapshots.dt if is_first else self.dt_)
             if not (snapshots.is_even and is_interval(snapshots.dt, interval)):
                 raise ValueError(f"partial_fit needs every interval of times to be {interval:g}.")
-            estimate = fit_more(snapshots, settings, state, getattr(self, "boundary_", None))
+            with one_thread_if(_is_small(snapshots)):
+                estimate = fit_more(snapshots, settings, state, getattr(self, "boundary_", None))
             self._store(estimate, settings, snapshots, reader)
         return self
 
@@ -513,3 +517,9 @@ class FCNNRegressor(RegressorMixin, Estimator):
             )
         true, predicted = np.concatenate(tables, axis=1)
         return true, predicted, np.repeat(np.arange(len(sizes)), sizes)
+
+
+def _is_small(snapshots: Snapshots) -> bool:
+    shapes = [before.shape for before, *_ in snapshots.hops()]
+    has_small_frames = all(math.prod(shape[1:]) <= GRAIN for shape in shapes)
+    return has_small_frames and sum(map(math.prod, shapes)) <= FEW_VALUES

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._threads import GRAIN, one_thread_if
 from ._equation import Equation
 from ._grid import Grid, filled
 from ._posedness import check_linear_part
@@ -15,6 +16,8 @@ from .engine._registers import flat_registers
 from .integrators._control import RTOL, Controller, MakeRegisters, no_registers, repeat
 from .integrators._euler import euler_states, is_finite
 from .integrators._system import System
+
+SAME_DURATION = 1e-11  # relative: the rounding of a difference of two times
 
 
 def advance(
@@ -39,19 +42,23 @@ def advance(
     """
     durations = np.asarray(duration, float)
     longest = float(durations.max())
+    is_even = durations.min() >= (1 - SAME_DURATION) * longest
     system = System(
         equation._parts,
         equation._scope,
         grid,
         start=_per_field(start, state),
-        pace=None if durations.min() == longest else _per_field(durations / longest, state),
+        pace=None if is_even else _per_field(durations / longest, state),
         is_plain=state.requires_grad and torch.is_grad_enabled(),
         max_evaluations=max_evaluations or math.inf,
     )
-    if system.is_plain or system.pace is not None:
-        return solve(system, state, longest, substeps, rtol, schedule)
-    registers = partial(flat_registers, equation, grid, state.double(), compile)
-    return solve(system, state, longest, substeps, rtol, schedule, registers)
+    registers: MakeRegisters = no_registers
+    is_small = state.numel() <= GRAIN
+    # On a small state, setting up the engine costs what its eager steps then save.
+    if is_even and not system.is_plain and (compile or not is_small):
+        registers = partial(flat_registers, equation, grid, state.double(), compile)
+    with one_thread_if(is_small):
+        return solve(system, state, longest, substeps, rtol, schedule, registers)
 
 
 def solve(

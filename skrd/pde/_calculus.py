@@ -9,9 +9,7 @@ and higher derivatives are these in turn. What leaves a cell through a face ente
 the last two conserve mass.
 """
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -20,12 +18,12 @@ from .._torch import to_tensor
 from ._boundary import BOUNDARIES, read_conditions
 from ._expression import AXES, Node, derivative, multiply
 from ._grid import Grid
-from ._pointwise import Pointwise, Summand, Value
+from ._lines import DENSE_DERIVATIVE, Line, apply_matrix, prefers_matrix
+from ._pointwise import Pointwise, Summand, Value, downhill
 from ._tape import Calls
 from ._walls import Wall
 from .text._parsing import Scope
 
-MAX_DENSE = 192  # cells; up to here a product with a matrix beats the FFT
 _ODD_FUNCTIONS = ("sin", "tan", "tanh", "sinh", "atan", "erf")
 
 
@@ -141,9 +139,7 @@ class Calculus(Pointwise):
             return
         gaps, call = self._gaps(operand, axis), self.call
         if node.op == "downhill":
-            flows = self._gaps(first, axis)
-            is_uphill = call(torch.lt, call(torch.mul, flows, gaps), self.tensor(0.0))
-            flows = call(torch.where, is_uphill, self.tensor(0.0), flows)
+            flows = call(downhill, self._gaps(first, axis), gaps)
         else:
             below, above = _ends(self._pad(first, axis), axis)
             mean = call(torch.lerp, below, above, self.tensor(0.5))
@@ -195,39 +191,11 @@ class Calculus(Pointwise):
         return cells.narrow(axis + 1, sources[end], 1)
 
     def _spectral(self, node: Node, axis: int, order: int) -> torch.Tensor:
-        cells, side = self.field(node), self.grid.sides[axis][0]
-        kind = side, is_odd(node, axis), order, self.grid.dx[axis]
-        if (n := self.grid.shape[axis]) > MAX_DENSE:
-            return _by_fourier(self.call, cells, axis + 1, *kind)
-        matrix = _derivative_matrix(n, *kind).to(cells)
-        if axis + 1 == self.grid.ndim:
-            return self.call(torch.matmul, cells, matrix.T)
-        if axis + 2 == self.grid.ndim:
-            return self.call(torch.matmul, matrix, cells)
-        return self.call(torch.matmul, matrix, cells.transpose(1, 2)).transpose(1, 2)
-
-
-def _by_fourier(
-    call: Calls, cells: torch.Tensor, dim: int, side: str, is_odd: bool, order: int, dx: float
-) -> torch.Tensor:
-    """Differentiate the Fourier series, for which a no-flux axis is joined to its mirror."""
-    n = cells.shape[dim]
-    if side != "periodic":
-        skip = int(side == "reflect")
-        places = torch.arange(n - 1 - skip, skip - 1, -1, device=cells.device)
-        image = call(torch.index_select, cells, dim, places)
-        cells = call(torch.cat, [cells, call(torch.neg, image) if is_odd else image], dim=dim)
-    period = cells.shape[dim]
-    k = 2 * math.pi * torch.fft.rfftfreq(period, dx, dtype=cells.dtype)
-    symbol = (1j**order * k**order).reshape(-1, *[1] * (cells.ndim - 1 - dim))
-    modes = call(torch.mul, call(torch.fft.rfft, cells, dim=dim), symbol.to(cells.device))
-    return call(torch.fft.irfft, modes, n=period, dim=dim).narrow(dim, 0, n)
-
-
-@lru_cache(maxsize=32)
-@torch.inference_mode(False)  # autograd may use it later
-def _derivative_matrix(n: int, *kind: Any) -> torch.Tensor:
-    return _by_fourier(Calls(), torch.eye(n, dtype=torch.float64), 0, *kind).contiguous()
+        grid, cells, dim = self.grid, self.field(node), axis - self.grid.ndim
+        line = Line(grid.shape[axis], grid.sides[axis][0], grid.dx[axis], is_odd(node, axis))
+        if prefers_matrix(line.n, line.side, DENSE_DERIVATIVE):
+            return self.call(apply_matrix, line.derivative_matrix(order).to(cells), cells, dim)
+        return line.derivative(cells, dim, order, self.call)
 
 
 def _ends(values: torch.Tensor, axis: int) -> tuple[torch.Tensor, torch.Tensor]:

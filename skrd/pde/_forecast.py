@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import count, islice
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from .._compile import COMPILE_OPTIONS
 from .._progress import ProgressBar
+from .._threads import GRAIN, one_thread_if
 from .._torch import default_modes, float_type, resolve_device, to_tensor
 from .._validation import (
     as_seconds,
@@ -33,7 +35,7 @@ from .integrators._system import OverBudget, System
 
 MAX_SUBSTEPS = 10**7
 MIN_RTOL, MAX_RTOL = 1e-12, 1e-2  # beyond these, rounding or instability would pass for error
-BATCH_CELLS = {"cpu": 2**15, "cuda": 2**23}  # small fields go together until calls are this long
+BATCH_CELLS = {"cpu": GRAIN, "cuda": 2**23}  # small fields go together until calls are this long
 WORK_COPIES = 40  # about how many arrays of a field's size an integrator holds
 
 
@@ -75,32 +77,29 @@ def forecast_fields(
         ends = check_times(times).tolist()
         frames = _empty_frames(fields, len(ends))
 
-    with default_modes(), torch.inference_mode():
-        is_stepped = times is None and not isinstance(substeps, str)
-        if (
-            is_stepped
-            and (scheme := Scheme.of(equation, grid, dt / int(substeps)))
-            and not scheme.walls
-        ):
-            with ProgressBar(total=len(fields) * n_steps, disable=not verbose) as bar:
-                roll_out(scheme, fields, saved, int(substeps), frames, device, compile, bar)
-            return frames
-        check_memory(8 * WORK_COPIES * fields[0].size, "Solving", "Use a coarser grid.")
-        size = max(BATCH_CELLS[device.type] // fields[0].size, 1)
-        with ProgressBar(total=len(fields) * len(ends), disable=not verbose) as bar:
-            for first in range(0, len(fields), size):
-                system = System(equation._parts, equation._scope, grid, start=float(start))
-                state = filled(to_tensor(fields[first : first + size], float, device), grid)
-                if isinstance(substeps, str):
-                    registers = partial(flat_registers, equation, grid, state, compile)
-                    states = _continuous_states(Controller(system, state, rtol, registers), ends)
-                elif is_stepped:
-                    states = _stepped_states(system, state, saved, dt, substeps)
-                else:
-                    states = euler_states(system, state, ends, substeps)
-                for number, state in enumerate(states):
-                    frames[first : first + size, number] = state.numpy(force=True)
-                    bar.update(len(state))
+    is_stepped = times is None and not isinstance(substeps, str)
+    scheme = Scheme.of(equation, grid, dt / int(substeps)) if is_stepped else None
+    if scheme and not scheme.walls:
+        with _running(fields.size, len(fields) * n_steps, verbose) as bar:
+            roll_out(scheme, fields, saved, int(substeps), frames, device, compile, bar)
+        return frames
+
+    check_memory(8 * WORK_COPIES * fields[0].size, "Solving", "Use a coarser grid.")
+    size = max(BATCH_CELLS[device.type] // fields[0].size, 1)
+    with _running(fields[:size].size, len(fields) * len(ends), verbose) as bar:
+        for first in range(0, len(fields), size):
+            system = System(equation._parts, equation._scope, grid, start=float(start))
+            state = filled(to_tensor(fields[first : first + size], float, device), grid)
+            if isinstance(substeps, str):
+                registers = partial(flat_registers, equation, grid, state, compile)
+                states = _continuous_states(Controller(system, state, rtol, registers), ends)
+            elif is_stepped:
+                states = _stepped_states(system, state, saved, dt, substeps)
+            else:
+                states = euler_states(system, state, ends, substeps)
+            for number, state in enumerate(states):
+                frames[first : first + size, number] = state.numpy(force=True)
+                bar.update(len(state))
     if grid.moving is not None:
         frames[..., ~grid.moving] = fields[:, None, :, ~grid.moving]  # to the last digit
     if grid.mask is not None:
@@ -133,6 +132,17 @@ def check_times(times: ArrayLike) -> np.ndarray:
             f"times must be finite and rise from the start at 0, or from later; got {seconds}."
         )
     return seconds
+
+
+@contextmanager
+def _running(batch_values: int, total: int, verbose: bool) -> Iterator[ProgressBar]:
+    with (
+        default_modes(),
+        torch.inference_mode(),
+        one_thread_if(batch_values <= GRAIN),
+        ProgressBar(total=total, disable=not verbose) as bar,
+    ):
+        yield bar
 
 
 def _empty_frames(fields: np.ndarray, n_frames: int) -> np.ndarray:

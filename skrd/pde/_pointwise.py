@@ -129,6 +129,14 @@ def function(name: str, value: torch.Tensor, call: Any = Calls()) -> torch.Tenso
     return call(getattr(torch, name), value)
 
 
+def downhill(
+    flows: torch.Tensor, gaps: torch.Tensor, out: torch.Tensor | None = None
+) -> torch.Tensor:
+    """Cut off each flow that runs against its gap, since a negative D(u) would be unstable."""
+    # In place the comparison gives floats, which is twice as fast as `torch.where`.
+    return torch.mul(flows, (flows * gaps).detach().ge_(0), out=out)
+
+
 def power(base: torch.Tensor, exponent: Value, call: Any = Calls()) -> torch.Tensor:  # noqa: B008
     if isinstance(exponent, float):
         is_whole = exponent.is_integer()

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from .._threads import GRAIN, one_thread_if
 from .._torch import default_modes
 from .._validation import check_memory
+from ._model import Architecture
 from ._module import PSBCModule
 from ._scaling import as_float_tensor
 
@@ -17,11 +19,13 @@ CHUNK_VALUES = 2**19
 @torch.inference_mode()
 def scores(module: PSBCModule, X: np.ndarray) -> np.ndarray:
     """Return the decision function, shaped ``(n_samples, n_outputs)``."""
-    dynamics = module.dynamics()
-    readout = dynamics.readout(module.architecture.grid)
-    result = np.empty((len(X), module.architecture.n_outputs))
-    for out, scaled in _chunks(module, X, result):
-        out[:] = module.scores(dynamics, readout, scaled)[: len(out)].numpy(force=True)
+    model = module.architecture
+    result = np.empty((len(X), model.n_outputs))
+    with one_thread_if(_chunk_size(model) * model.largest_size <= GRAIN):
+        dynamics = module.dynamics()
+        readout = dynamics.readout(model.grid)
+        for out, scaled in _chunks(module, X, result):
+            out[:] = module.scores(dynamics, readout, scaled)[: len(out)].numpy(force=True)
     return result
 
 
@@ -42,13 +46,16 @@ def trajectory(module: PSBCModule, X: np.ndarray) -> np.ndarray:
     return result.clip(0, 1, out=result)  # transport is exact to rounding only
 
 
+def _chunk_size(model: Architecture) -> int:
+    return 16 * int(np.clip(CHUNK_VALUES // (16 * model.largest_size), 1, 16))
+
+
 def _chunks(
     module: PSBCModule, X: np.ndarray, result: np.ndarray
 ) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
     """Yield each chunk's part of `result`, and its scaled features."""
     # Every chunk is padded to one size, so that not even rounding depends on a sample's batch.
-    largest = max(*module.architecture.sizes, X.shape[1])
-    size = 16 * int(np.clip(CHUNK_VALUES // (16 * largest), 1, 16))
+    size = _chunk_size(module.architecture)
     for first in range(0, len(X), size):
         scaled = module.scaled(as_float_tensor(X[first : first + size], module.low.device))
         padded = torch.nn.functional.pad(scaled, (0, 0, 0, size - len(scaled)))

@@ -77,6 +77,11 @@ class Architecture:
         """The number of values in one sample's state, at each step."""
         return [stage.n_channels * math.prod(stage.grid) for stage in self.stages]
 
+    @property
+    def largest_size(self) -> int:
+        """The most values that one sample has, as features or at any step."""
+        return max(*self.sizes, math.prod(self.mesh.image))
+
     def initial_state(self, pictures: torch.Tensor) -> torch.Tensor:
         """A stencil reads the colours itself. Otherwise each channel starts from one of them."""
         state = self.mesh.restrict(pictures)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from tqdm import trange
 
+from .._progress import ProgressBar
+from .._threads import GRAIN, one_thread_if
 from .._torch import CPU, to_array, to_tensor
 from ._losses import Batch, Loss, Reading
 from ._mesh import distort
@@ -121,8 +122,9 @@ class Trainer:
         np.empty(LARGE_BLOCK, np.uint8)
         losses, scores = [], []
         best: dict[str, Any] = {}
-        for epoch in (bar := trange(run.n_epochs, disable=not self._recipe.verbose)):
-            losses.append(self._run_epoch(run, epoch, rng))
+        for epoch in (bar := ProgressBar(range(run.n_epochs), disable=not self._recipe.verbose)):
+            with one_thread_if(self._recipe.batch_size * self._model.largest_size <= GRAIN):
+                losses.append(self._run_epoch(run, epoch, rng))
             bar.set_postfix(loss=losses[-1], refresh=False)
             if stopping:
                 scores.append(stopping.score(present := self._fitted_attributes()))

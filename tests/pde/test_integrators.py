@@ -197,10 +197,16 @@ def test_a_blow_up_names_its_time():
 
 
 @pytest.mark.parametrize("side", ["neumann", "reflect"])
-@pytest.mark.parametrize("n", [12, 500])
-def test_cosines_decay_exactly(n, side):
+@pytest.mark.parametrize("n", [12, 81, 500])  # by a matrix, and by FFTs of odd and even length
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
+def test_cosines_decay_exactly(n, side, axes):
     places = np.arange(n) / (n - 1) if side == "reflect" else (np.arange(n) + 0.5) / n
-    u = np.outer(np.cos(3 * np.pi * places), np.sin(2 * np.pi * np.arange(8) / 8))
-    options = {"dx": (places[1] - places[0], 1 / 8), "boundary": (side, "periodic")}
-    result = simulate("u_t = Δu", u, dt=0.01, space_order="spectral", **options)
-    np.testing.assert_allclose(result, u * np.exp(-0.13 * np.pi**2), atol=1e-12)
+    k, across = np.pi * np.arange(n), np.sin(2 * np.pi * np.arange(8) / 8)
+    cosines, sizes, dt = np.cos(np.outer(places, k)), rough(n), 0.1 / n**2
+    u, expected = (
+        np.outer(cosines @ (sizes * np.exp(-t * (k**2 + 4 * np.pi**2))), across).transpose(axes)
+        for t in (0, dt)
+    )
+    dx, boundary = np.take([places[1] - places[0], 1 / 8], axes), np.take([side, "periodic"], axes)
+    result = simulate("u_t = Δu", u, dt=dt, dx=dx, boundary=boundary, space_order="spectral")
+    np.testing.assert_allclose(result, expected, atol=1e-10)

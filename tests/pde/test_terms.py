@@ -63,7 +63,8 @@ def test_derivatives_converge_to_sympys(text):
         return np.abs(result.numpy() - expected).max()
 
     for side in ("neumann", "reflect"):
-        assert error(16, side, "spectral") < 1e-8
+        assert error(16, side, "spectral") < 1e-8  # by matrices
+        assert error(225, side, "spectral") < 1e-3  # by FFTs, with more rounding
         assert error(64, side, 2) < max(error(32, side, 2) / 3.5, 1e-10)
 
 

@@ -67,10 +67,10 @@ def test_each_field_has_its_own_interval(rate, substeps):
         torch.testing.assert_close(field, expected, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("dx", [1, 0.02])
-def test_a_schedule_makes_the_result_smooth_in_the_weights(dx):
+@pytest.mark.parametrize(("dx", "n_fields"), [(1, 1), (0.02, 1), (1, 900)])
+def test_a_schedule_makes_the_result_smooth_in_the_weights(dx, n_fields):
     template, grid = Template("u_t = Δu + r u - u³"), Grid((40,), dx)
-    state, schedule = torch.tensor(smooth(40))[None, None], []
+    state, schedule = torch.tensor(smooth(40)).repeat(n_fields, 1, 1), []
     first, again, up, down = (
         advance(template.bind({"r": r}), grid, state, 2.0, rtol=1e-3, schedule=schedule)
         for r in (1, 1, 1 + 1e-5, 1 - 1e-5)

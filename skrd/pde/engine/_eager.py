@@ -23,6 +23,7 @@ def bind_step(
         if isinstance(operand, Result)
     }
     homes = _homes(step, last_use)
+    read: dict[Cell, torch.Tensor] = {}
     results: list[torch.Tensor] = []
 
     def stretch(buffer: torch.Tensor, cell: Cell) -> torch.Tensor:
@@ -35,7 +36,9 @@ def bind_step(
 
     def look_up(operand: Any) -> Any:
         if isinstance(operand, Cell):
-            return stretch(old, operand)
+            if operand not in read:
+                read[operand] = stretch(old, operand)
+            return read[operand]
         if isinstance(operand, Result):
             return results[operand.number]
         return step.weights[operand.number] if isinstance(operand, Weight) else operand
@@ -78,8 +81,8 @@ def _homes(step: Step, last_use: dict[int, int]) -> dict[int, int]:
 
 def _bind_multiply_add(out: torch.Tensor, a: torch.Tensor, b: Any, c: Any, scale: Any) -> Call:
     if c is None:
-        return partial(torch.mul, a, out.new_tensor(b) if isinstance(b, float) else b, out=out)
-    c = out.new_tensor(c) if isinstance(c, float) else c
+        return partial(torch.mul, a, out.new_full((), b) if isinstance(b, float) else b, out=out)
+    c = out.new_full((), c) if isinstance(c, float) else c
     if not isinstance(b, torch.Tensor):
         return partial(torch.add, c, a, alpha=1 if b is None else b, out=out)
     if c.data_ptr() == out.data_ptr() and scale is None:  # a method parses its arguments faster
@@ -128,7 +131,7 @@ def _bind_mean(
 
 
 def _bind_lerp(out: torch.Tensor, start: torch.Tensor, end: torch.Tensor, weight: float) -> Call:
-    return partial(torch.lerp, start, end, out.new_tensor(weight), out=out)
+    return partial(torch.lerp, start, end, out.new_full((), weight), out=out)
 
 
 def _run(tensor: torch.Tensor, offset: int, length: int) -> torch.Tensor:

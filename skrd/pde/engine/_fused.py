@@ -21,6 +21,7 @@ import numpy as np
 import torch
 
 from ..._compile import Kernel, get_kernel, is_ahead_of_time, kernel_name, start_up_seconds
+from ..._threads import GRAIN
 from .._pointwise import Pointwise
 from ._eager import bind_copies, bind_step
 from ._flat_grid import BLOCK, FlatGrid, flat_grid
@@ -29,7 +30,6 @@ from ._step import Cell, Result, Step, Weight, torch_function
 MAX_STEPS_PER_CALL = 16  # and twice that on a short line, where the call itself is the cost
 STEPS_PER_FULL_CALL = 4
 MAX_OPERATIONS_PER_CALL = 160  # compile time grows with these
-THREADED_CELLS = 30_000  # with fewer, threads would spend their time waiting for each other
 
 
 class FusedSteps:
@@ -37,7 +37,7 @@ class FusedSteps:
 
     def __init__(self, step: Step, grid: FlatGrid, buffers: torch.Tensor) -> None:
         self._step, self._grid, self._buffers = step, grid, buffers
-        self._threaded, ndim = grid.length >= THREADED_CELLS, len(grid.strides)
+        self._threaded, ndim = grid.length > GRAIN, len(grid.strides)
         most = MAX_STEPS_PER_CALL * (1 if self._threaded or ndim > 1 else 2)
         # `torch.compile` would build again for each count of steps, so it gets only full calls.
         self._takes_any_count = is_ahead_of_time(buffers)

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 
 from ..._compile import Kernel, get_kernel, kernel_name, start_up_seconds
+from ..._threads import GRAIN
 from .._pointwise import Pointwise
 from ..integrators._rock_tableau import N_REGISTERS
 from ._flat_grid import BLOCK, FlatGrid
-from ._fused import THREADED_CELLS, apply_step, as_scalars, copy_indices, weight_bits
+from ._fused import apply_step, as_scalars, copy_indices, weight_bits
 from ._scheme import Walls
 from ._step import Step
 
@@ -28,7 +29,7 @@ class FusedStages:
 
     def __init__(self, step: Step, grid: FlatGrid, buffers: torch.Tensor, walls: Walls) -> None:
         self._step, self._grid, self._buffers, self._walls = step, grid, buffers, walls
-        self._threaded = grid.length >= THREADED_CELLS
+        self._threaded = grid.length > GRAIN
         n_fused = MAX_OPERATIONS_PER_CALL // len(step.operations)
         self._n_fused = min(max(n_fused, 1), MAX_STAGES_PER_CALL)
         details = step.operations, step.outputs, len(grid.strides), self._n_fused, self._threaded

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .._expression import Node
-from .._pointwise import function, power
+from .._pointwise import downhill, function, power
 from ._scheme import Scheme
 
 
@@ -168,11 +168,6 @@ def _diffuse(
     return torch.add(laplacian * weight, total)
 
 
-def _downhill(flux: torch.Tensor, gap: torch.Tensor) -> torch.Tensor:
-    """Cut off the flux where D(u) is negative, since that would make the scheme unstable."""
-    return torch.where(flux * gap < 0, 0, flux)
-
-
 def _power(base: Any, exponent: Any) -> torch.Tensor:
     return power(base, exponent) if isinstance(base, torch.Tensor) else base**exponent
 
@@ -180,7 +175,7 @@ def _power(base: Any, exponent: Any) -> torch.Tensor:
 _FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
     "fma": _multiply_add,
     "diffuse": _diffuse,
-    "downhill": _downhill,
+    "downhill": downhill,
     "divide": operator.truediv,
     "power": _power,
 }

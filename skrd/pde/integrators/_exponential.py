@@ -10,12 +10,12 @@ through N at the prediction, and the difference between the two is the error. A 
 evaluations. The method starts at second order, and gains one with each step.
 """
 
-import math
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import factorial
 
 from .._expression import ONE, multiply
 from ._modes import Modes
@@ -24,6 +24,7 @@ from ._system import System
 
 N_PAST = 4
 SERIES_BELOW, N_SERIES_TERMS = 0.1, 6  # here both the series and the closed form are good to 1e-11
+_FACTORIALS = factorial(np.arange(N_PAST + N_SERIES_TERMS + 1))
 
 
 class Exponential:
@@ -116,17 +117,17 @@ class Exponential:
 
 
 def _phi(z: torch.Tensor) -> list[torch.Tensor]:
-    """Return ``exp(z)``, and then φ₁ to φ₅."""
+    """Return ``exp(z)``, and then φ₁ to φ₅, by ``φ_m = z φ_{m+1} + 1/m!`` up or down."""
+    inverse_factorials = torch.from_numpy(1 / _FACTORIALS).to(z).unbind()
     is_small = (z.abs() < SERIES_BELOW).to(z.dtype)
-    small, inverse, one = z * is_small, (z + is_small).reciprocal(), z.new_ones(())
-    series = [one / math.factorial(N_PAST + N_SERIES_TERMS)]
-    for m in range(N_PAST + N_SERIES_TERMS - 1, 0, -1):
-        series.append(torch.addcmul(one / math.factorial(m), small, series[-1]))
+    small, inverse = z * is_small, (z + is_small).reciprocal()
+    series = [inverse_factorials[-1]]
+    for term in inverse_factorials[-2:0:-1]:
+        series.append(torch.addcmul(term, small, series[-1]))
         del series[: -N_PAST - 1]
     phis = [z.exp()]
-    for m in range(N_PAST + 1):
-        closed = torch.sub(phis[-1], one, alpha=1 / math.factorial(m)) * inverse
-        phis.append(torch.lerp(closed, series.pop(), is_small))
+    for term in inverse_factorials[: N_PAST + 1]:
+        phis.append(torch.lerp((phis[-1] - term) * inverse, series.pop(), is_small))
     return phis
 
 
@@ -137,9 +138,9 @@ def _polynomials(nodes: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     The first gives ``m! c_m``, and then the value at θ = 1. The second holds ``m! c_m`` for the
     polynomial that is 0 at the nodes and 1 at θ = 1.
     """
-    n, factorials = len(nodes), np.array([[math.factorial(m)] for m in range(N_PAST + 1)])
+    n, factorials = len(nodes), _FACTORIALS[:, None]
     inverse = np.linalg.inv(np.vander(nodes, increasing=True))
-    newton = np.poly(nodes)[::-1]
+    newton = reduce(np.convolve, [(-node, 1.0) for node in nodes], np.ones(1))
     to_powers = np.vstack([factorials[:n] * inverse, inverse.sum(axis=0)])
     return to_powers, factorials[: n + 1].T * newton / newton.sum()
 

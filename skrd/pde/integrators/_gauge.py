@@ -20,15 +20,15 @@ class Gauge:
 
     def __init__(self, system: System, state: torch.Tensor) -> None:
         self._system, self._device = system, state.device
-        self._range = self._trial = self._extremes(state)
+        self._range = self._trial = self._extremes(state)[0]
         self._peak = self._level = _largest(self._range)
 
     @np.errstate(all="ignore")  # a trial step may overflow
     def measure(self, new: torch.Tensor, error: torch.Tensor, is_tiny: bool) -> float:
         """Return the largest error of a step, as a share of the size."""
-        self._trial, errors = self._extremes(new), _largest(self._extremes(error))
-        self._level = _largest(self._trial)
-        if not math.isfinite(errors.sum() + self._level.sum()):
+        both = self._extremes(new, error)
+        self._trial, (self._level, errors) = both[0], np.abs(both).max(axis=1)
+        if not math.isfinite(both.sum()):
             return math.inf
         sizes = self._trial[1] - self._trial[0] + _largest(self._trial - self._range)
         sizes += LEVEL * self._level + PEAK * self._peak + 1e-300
@@ -42,7 +42,7 @@ class Gauge:
 
     def speed(self, rate: torch.Tensor) -> float:
         """Return the largest rate as a share of its species' level."""
-        speeds = _largest(self._extremes(rate))
+        speeds = _largest(self._extremes(rate)[0])
         if not np.isfinite(speeds).all():
             return math.inf
         return float((speeds / np.where(self._peak > 0, self._peak, np.inf)).max())
@@ -60,11 +60,13 @@ class Gauge:
         limits = torch.from_numpy(np.where(has_seeds, SEED * high, 0)).to(self._device)
         return (cells > 0) & (cells < limits.reshape(*limits.shape, *[1] * (cells.ndim - 2)))
 
-    def _extremes(self, values: torch.Tensor) -> np.ndarray:
-        """Return the lowest and the highest value of each field and species."""
-        cells = self._system.cells(values)
-        dims = tuple(range(2, cells.ndim))
-        return np.array([cells.amin(dims).numpy(force=True), cells.amax(dims).numpy(force=True)])
+    def _extremes(self, *states: torch.Tensor) -> np.ndarray:
+        """Return for each of `states` the lowest and highest value of each field and species."""
+        ends: list[torch.Tensor] = []
+        for cells in map(self._system.cells, states):
+            dims = tuple(range(2, cells.ndim))
+            ends += cells.amin(dims), cells.amax(dims)
+        return torch.stack(ends).numpy(force=True).reshape(len(states), 2, *ends[0].shape)
 
 
 def _largest(pair: np.ndarray) -> np.ndarray:

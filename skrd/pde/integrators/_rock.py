@@ -59,7 +59,9 @@ class PlainRegisters:
         registers = [state] * N_REGISTERS
         for out, x, y, b, mu, c in stages:
             slope = self._rate(registers[x], time + c * h)
-            registers[out] = torch.lerp(registers[x], registers[y], b).add_(slope, alpha=mu * h)
+            is_end = b in (0, 1)
+            base = registers[y if b else x] if is_end else registers[x].lerp(registers[y], b)
+            registers[out] = torch.add(base, slope, alpha=mu * h)
         rows = torch.stack(registers).flatten(1)
         rows[:-1].sub_(registers[-1].flatten())
         mixed = torch.from_numpy(mix).to(state.device) @ rows

@@ -1,14 +1,15 @@
 """A rate sorted into a linear part L, which is a number for each Fourier mode, and the rest N."""
 
+import math
 from collections import defaultdict
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from .._calculus import is_odd
 from .._expression import ONE, Node, add, multiply, split_number
 from .._grid import Grid
-from .._rates import Summands
+from .._parts import Parts
+from .._rates import Summands, summands
 from ..terms import Orders, pieces
 
 Derivatives = list[tuple[Orders, Node]]  # each with its weight
@@ -26,12 +27,25 @@ class Split(NamedTuple):
         return max((sum(orders) for orders, _ in self.linear), default=0)
 
 
-def split(u: Node, summands: Summands, grid: Grid) -> Split:
+# A search for the boundary solves one law many times, for a few steps each.
+_known: WeakKeyDictionary[Parts, dict[Any, Any]] = WeakKeyDictionary()
+
+
+def sorted_rates(parts: Parts, grid: Grid) -> tuple[list[Summands], list[Split]]:
+    """Return the summands and the split of each species' rate."""
+    known = _known.setdefault(parts, {})
+    if (kind := (grid.is_spectral, *(side == "periodic" for side, _ in grid.sides))) not in known:
+        rows = summands(parts, grid)
+        known[kind] = rows, [_split(*pair, grid) for pair in zip(parts.fields, rows, strict=True)]
+    return known[kind]
+
+
+def _split(u: Node, row: Summands, grid: Grid) -> Split:
     """Sort the rate of species `u`."""
     linear: Derivatives = []
     others: dict[Node, Derivatives] = defaultdict(list)
     plain, other_order = [], 0
-    for weight, node in summands:
+    for weight, node in row:
         found = [(orders, *split_number(part)) for orders, part in pieces(node, grid)]
         if all(_has_symbol(orders, part, grid) for orders, _, part in found):
             for orders, count, part in found:
@@ -48,7 +62,8 @@ def split(u: Node, summands: Summands, grid: Grid) -> Split:
 
 def largest_symbol(orders: Orders, grid: Grid) -> float:
     """Return a bound on the factor by which a derivative multiplies any mode."""
-    return float(np.prod(((np.pi if grid.is_spectral else 2) / np.array(grid.dx)) ** orders))
+    shortest = math.pi if grid.is_spectral else 2
+    return math.prod((shortest / dx) ** order for dx, order in zip(grid.dx, orders, strict=True))
 
 
 def _has_symbol(orders: Orders, part: Node, grid: Grid) -> bool:

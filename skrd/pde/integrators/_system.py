@@ -12,10 +12,10 @@ from .._calculus import Calculus
 from .._expression import ONE, Node, as_float, multiply
 from .._grid import Grid
 from .._parts import Parts
-from .._rates import summands, total
+from .._rates import total
 from .._tape import Tape
 from ..text._parsing import Scope
-from ._split import Split, largest_symbol, split
+from ._split import largest_symbol, sorted_rates
 
 NUDGE = 1e-5  # of a species' size, for derivatives by differences
 N_POWER_ITERATIONS = 3
@@ -47,7 +47,7 @@ class System:
         max_evaluations: float = float("inf"),
     ) -> None:
         self.parts, self.grid, self.is_plain = parts, grid, is_plain
-        self.summands = summands(parts, grid)
+        self.summands, self.splits = sorted_rates(parts, grid)
         self.pace = None if pace is None else pace.reshape(-1, *[1] * grid.ndim)
         self.n_evaluations, self.max_evaluations = 0, max_evaluations
         self.scope, self._start, self._tensors = scope, start, {**(tensors or {})}
@@ -55,7 +55,6 @@ class System:
         if self.pace is not None:
             self._tensors[" pace"] = self.pace
             self.factor = multiply(self.factor, Node("parameter", label=" pace"))
-        self._rates = tuple(multiply(total(row), self.factor) for row in self.summands)
         self._recordings: dict[tuple[Node, ...], tuple[Any, ...]] = {}
 
     def rate(self, state: torch.Tensor, time: float) -> torch.Tensor:
@@ -89,12 +88,6 @@ class System:
         self.n_evaluations += n_evaluations
         if self.n_evaluations > self.max_evaluations:
             raise OverBudget(f"The law needs more than {self.max_evaluations:,} evaluations.")
-
-    @cached_property
-    def splits(self) -> list[Split]:
-        return [
-            split(*row, self.grid) for row in zip(self.parts.fields, self.summands, strict=True)
-        ]
 
     @cached_property
     def linear_radius(self) -> float:
@@ -151,6 +144,10 @@ class System:
             nudged[:, s] += nudge
             slopes[:, s] = (self.reaction(nudged, time)[:, s] - base[:, s]) / nudge
         return slopes.nan_to_num_(0, 0, 0)
+
+    @cached_property
+    def _rates(self) -> tuple[Node, ...]:
+        return tuple(multiply(total(row), self.factor) for row in self.summands)
 
     @cached_property
     def _reactions(self) -> tuple[Node, ...]:

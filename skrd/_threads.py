@@ -1,0 +1,29 @@
+"""One thread for jobs that are too small to gain from more.
+
+Threads wait for each other at the end of every call. That costs little on an idle machine, but a
+whole time slice if another program holds one of the cores.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import torch
+from threadpoolctl import ThreadpoolController
+
+GRAIN = 2**15  # values, up to which torch itself keeps a pointwise call on one thread
+
+
+def one_thread_if(is_small: bool) -> AbstractContextManager[Any]:
+    """Limit OpenMP, which MKL follows, for the calling thread alone.
+
+    `torch.set_num_threads` would not do: it also sets the count that each new thread starts with,
+    and pins MKL's.
+    """
+    # A thread's first look at its count resets it, so that must come before the limit.
+    return _openmp().limit(limits=1) if is_small and torch.get_num_threads() > 1 else nullcontext()
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
