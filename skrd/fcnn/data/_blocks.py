@@ -55,10 +55,6 @@ class Block:
         frames, gain = (torch.from_numpy(runs(values)) for values in (self.frames, self.gain))
         return replace(self, frames=frames, times=runs(self.times), gain=gain, weight=weight)
 
-    def observed(self) -> np.ndarray:
-        """Return the frames with NaN where nothing was seen."""
-        return np.where(self.gain > 0, self.frames, np.nan)
-
 
 @dataclass(frozen=True)
 class Piece:

@@ -260,7 +260,7 @@ class Library(Family):
             len(self.dx),
             [n for n, i in enumerate(subset) if self.terms[i][1].order in (2, 4)],
         )
-        if not spatial:
+        if all(values[n] > 0 and self._axis(subset[n]) is not None for n in spatial):
             return None
         grid = Grid((4,) * ndim, self.dx / 1000, "periodic")
         shape = (1, -1, *[1] * ndim)

@@ -81,23 +81,7 @@ class Problem:
         blocks = [block for block in blocks if block.weight is None or block.weight.any()]
         if not blocks:
             raise ValueError("Too many cells are NaN: no part of the snapshots can be fitted.")
-        if noises is None:
-            largest = max(blocks, key=lambda block: block.frames.numel())
-            largest = largest.shortened(STACKED_VALUES, 2 * DIFFERENCE_ORDER + 1)
-            least = snapshots.rounding**2 + snapshots.quantum**2 / 12
-            # Filling a gap makes an error of its own, which in clean data is the larger noise.
-            inside = True if largest.mask is None else largest.mask
-            filled = np.where(inside, largest.frames.numpy(), np.nan)
-            versions = [largest.observed()] + [filled] * bool(
-                (np.asarray(largest.gain == 0) & inside).any()
-            )
-            noises = [
-                max(
-                    (Noise.of(v[:, :, s], largest.times[0], own) for v in versions),
-                    key=lambda n: n.std,
-                )
-                for s, own in enumerate(least)
-            ]
+        noises = noises or _noises(max(blocks, key=lambda block: block.frames.numel()), snapshots)
         others = [piece for piece in pieces if not any(piece is own for own in pilot)]
         return cls(series, snapshots, settings, kind, blocks, others, noises, is_rough)
 
@@ -189,6 +173,19 @@ class Problem:
     @cached_property
     def _bands(self) -> list[tuple[int, ...]]:
         return [signal_band(block.frames.numpy(), self.noises) for block in self.blocks]
+
+
+def _noises(block: Block, snapshots: Snapshots) -> list[Noise]:
+    """Measure each species' noise. In clean data with gaps, the error of filling them is larger."""
+    block = block.shortened(STACKED_VALUES, 2 * DIFFERENCE_ORDER + 1)
+    inside = True if block.mask is None else block.mask
+    frames, is_seen = block.frames.numpy(), np.asarray(block.gain > 0)
+    shown = [is_seen, inside] if (~is_seen & inside).any() else [is_seen]
+    versions = [frames if np.all(cells) else np.where(cells, frames, np.nan) for cells in shown]
+    return [
+        max((Noise.of(v[:, :, s], block.times[0], least) for v in versions), key=lambda n: n.std)
+        for s, least in enumerate(snapshots.rounding**2 + snapshots.quantum**2 / 12)
+    ]
 
 
 def _is_uniform(settings: Settings) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, product, repeat
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import expit
@@ -113,6 +113,10 @@ def select_terms(
 
 def best_of(selections: list[Selection]) -> Selection:
     """Return the best, with its nearest rivals."""
+    libraries = [cast(Library, selection.model.family) for selection in selections]
+    if len({library.center for library in libraries}) > 1:
+        for selection, library in zip(selections, libraries, strict=True):
+            selection.score += library.price_of_center(selection.model.values)
     best = min(selections, key=lambda selection: selection.score)
     # Another library holds the same laws written about another value, so they are no rivals.
     others = [s for s in selections if s.model.has_source != best.model.has_source]
@@ -161,11 +165,9 @@ def gather(
         return Model(library.subset(np.concatenate(places)), values, scheme, has_source)
 
     model, subsets = model_of(best), [choice.subset for choice in best]
-    assert isinstance(model.family, Library)
-    extra = model.family.price_of_center(model.values)
     selection = Selection(
         model,
-        sum(choice.score for choice in best) + extra,
+        sum(choice.score for choice in best),
         sum(system.floor for system in systems),
         [
             (model_of([*best[:i], other, *best[i + 1 :]]), other.score - best[i].score)

@@ -20,6 +20,7 @@ N_BINS = (
     8  # of value, each with `BIN_SAMPLES` if there are so many; the spectrum has four times more
 )
 BIN_SAMPLES = 1000  # neighbouring differences overlap, so these give a variance to about 12%
+N_SAMPLES = 2**17  # about the most that are used
 # The share by which a measured variance may be off. Smaller differences mean nothing.
 VARIANCE_TOLERANCE = 0.25
 # Of the field's spread. It keeps the weights of clean data finite, and alike for all species.
@@ -39,8 +40,11 @@ class Noise:
     @classmethod
     def of(cls, frames: np.ndarray, times: np.ndarray, least_variance: float) -> Self:
         """Measure it on ``(n_series, n_frames, *grid)``, where NaN marks what was not seen."""
+        whole, axis = frames, 2 + int(np.argmax(frames.shape[2:]))
+        if frames.ndim > 3:  # every few lines along that axis are plenty
+            lines = np.moveaxis(frames, axis, -1).reshape(*frames.shape[:2], -1, frames.shape[axis])
+            frames, axis = lines[:, :, :: frames.size // N_SAMPLES + 1], 3
         least = least_variance + LEAST_NOISE**2 * float(np.nanvar(frames))
-        axis = 2 + int(np.argmax(frames.shape[2:]))
         cells = np.arange(frames.shape[axis])
         order = int(np.clip((len(times) - 1) // 2, 1, DIFFERENCE_ORDER))
         sample = _difference(_difference(frames, 1, times, order), axis, cells)
@@ -61,7 +65,9 @@ class Noise:
                 _variance(_difference(steps, axis, cells)), least
             ):
                 sample, level = steps, _mean_under(frames, 1, times, order)[late]
-                spectrum = _radial_spectrum(np.nan_to_num(steps))
+                spectrum = _radial_spectrum(
+                    np.nan_to_num(_difference(whole, 1, times, order)[late])
+                )
         levels, variances = _variance_by_level(sample, level, least)
         return cls(levels, np.maximum(variances, least), *spectrum, least)
 

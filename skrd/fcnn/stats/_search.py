@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._qr import stacked_factor
+from ._qr import orthonormal, stacked_factor
 from ._score import LAW_FREEDOM, PRICE, WORTHWHILE, badness
 
 RANK_TOLERANCE = 1e-13  # a unit column this near to the span of others adds only rounding error
@@ -82,11 +82,11 @@ class System:
 
     def solve(self, subset: Subset | None = None) -> "Solution":
         subset = tuple(range(len(self.norms))) if subset is None else subset
-        q, r = np.linalg.qr(self.unit[:, subset])
-        target = np.r_[self.target, np.zeros(len(self.norms))]
-        projection = q.T @ target
-        coef = np.linalg.solve(r, projection)
-        return Solution(self, subset, q, np.linalg.inv(r), coef, target - q @ projection)
+        q, inverse = orthonormal(self.unit[:, subset])
+        projection = self.target @ q[: len(self.target)]
+        residual = -q @ projection
+        residual[: len(self.target)] += self.target
+        return Solution(self, subset, q, inverse, inverse @ projection, residual)
 
 
 @dataclass(frozen=True)
@@ -135,11 +135,11 @@ class Solution:
         unit, lengths = self.system.unit, np.linalg.norm(self.inverse, axis=1)
         within = self.q.T @ unit
         outside = unit - self.q @ within
-        losses = np.r_[self.coef / lengths, 0][:, None]
+        losses = np.append(self.coef / lengths, 0)[:, None]
         freed = np.vstack([self.inverse @ within / lengths[:, None], np.zeros(unit.shape[1])])
         room = (outside**2).sum(axis=0) + freed**2 + RANK_TOLERANCE**2
         gains = (self.residual @ outside + freed * losses) ** 2 / room
-        return np.maximum(self.rss + losses**2 - np.c_[gains, np.zeros(len(gains))], 0)
+        return np.maximum(self.rss + losses**2 - np.hstack([gains, 0 * losses]), 0)
 
     def elimination(self, prices: np.ndarray) -> Iterator[tuple[float, float, Subset]]:
         """Yield sums of squares, noise and subsets, dropping each time the least worthwhile.
@@ -191,7 +191,7 @@ def search(system: System, prices: np.ndarray) -> list[Choice]:
         if score >= best + PRICE:  # a runner-up, whose neighbours are further still
             continue
 
-        change = np.r_[prices, 0] - np.r_[prices[members], 0][:, None]
+        change = np.append(prices, 0) - np.append(prices[members], 0)[:, None]
         scores = system.badness(solution.moves(), carried) + paid + change
         scores[:, members] = np.inf
         for move in np.argsort(scores, axis=None)[:PATIENCE]:

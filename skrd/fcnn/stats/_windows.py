@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.polynomial.chebyshev import chebvander
-from scipy.fft import dctn
+from scipy.fft import dct
 from scipy.linalg import null_space
 
 from ._noise import Noise, wavenumbers
@@ -96,18 +96,22 @@ def signal_band(frames: np.ndarray, noises: list[Noise]) -> tuple[int, ...]:
     once in a hundred movies. If there are too many, the axis whose last modes hold least gives way.
     """
     shape = (frames.shape[1], *frames.shape[3:])
-    threshold, strength = 2 * math.log(100 * frames[:, :, 0].size), np.zeros(shape, np.float32)
+    limits = [shape[0] - 1, *(math.ceil(BAND_SHARE * n) for n in shape[1:])]
+    kept, strength = tuple(map(slice, limits)), np.zeros(limits, np.float32)
+    threshold, wavenumber = 2 * math.log(100 * frames[:, :, 0].size), wavenumbers(shape[1:])
     for s, noise in enumerate(noises):
         values = np.empty_like(frames[:, :, s], np.float32)
         np.multiply(frames[:, :, s] - frames[:, 0, s].mean(), 1 / noise.std, values)
-        power = dctn(values, axes=range(1, values.ndim), norm="ortho", overwrite_x=True) ** 2
+        for axis, limit in enumerate(limits, 1):
+            values = dct(values, axis=axis, norm="ortho", overwrite_x=True)
+            values = values[*[slice(None)] * axis, :limit]
+        power = values**2
         power[(slice(None), *[0] * len(shape))] = 0
-        level = threshold * (noise.power(wavenumbers(shape[1:])) + WHITE_SHARE)
+        level = threshold * (noise.power(wavenumber[kept[1:]]) + WHITE_SHARE)
         power *= power > (level + DYNAMIC_RANGE * power.max()).astype(np.float32)
         strength += power.sum(axis=0)
     axes = range(len(shape))
     profiles = [strength.sum(axis=tuple(set(axes) - {axis})) for axis in axes]
-    limits = [shape[0] - 1, *(math.ceil(BAND_SHARE * n) for n in shape[1:])]
     band = np.minimum([np.flatnonzero(own).max(initial=0) + 3 for own in profiles], limits)
     while len(frames) * band.prod() > MAX_ROWS and band.max() > TAPER:
         less = band * 9 // 10
