@@ -4,7 +4,8 @@ Threads wait for each other at the end of every call. That costs little on an id
 whole time slice if another program holds one of the cores.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,13 @@ from threadpoolctl import ThreadpoolController
 GRAIN = 2**15  # values, up to which torch itself keeps a pointwise call on one thread
 
 
+@contextmanager
+def torch_threads_only() -> Iterator[None]:
+    """Keep NumPy's and SciPy's BLAS to one thread, since their idle ones spin on torch's cores."""
+    with _pools("blas").limit(limits=1):
+        yield
+
+
 def one_thread_if(is_small: bool) -> AbstractContextManager[Any]:
     """Limit OpenMP, which MKL follows, for the calling thread alone.
 
@@ -21,9 +29,10 @@ def one_thread_if(is_small: bool) -> AbstractContextManager[Any]:
     and pins MKL's.
     """
     # A thread's first look at its count resets it, so that must come before the limit.
-    return _openmp().limit(limits=1) if is_small and torch.get_num_threads() > 1 else nullcontext()
+    is_shared = is_small and torch.get_num_threads() > 1
+    return _pools("openmp").limit(limits=1) if is_shared else nullcontext()
 
 
 @cache
-def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")
+def _pools(kind: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=kind)

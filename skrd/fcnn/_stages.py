@@ -13,6 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._threads import torch_threads_only
 from ._contract import Settings
 from .data import Series, Snapshots
 from .solvers._choosers import Chooser, Rivals, TermSearch
@@ -29,6 +30,7 @@ REPEATED_VALUES = 2**17  # in the pilot for a user's parameters, which may take 
 MAX_ROUGH_CELLS = 2**16  # in a frame that is still forecast over the whole movie, many times
 
 
+@torch_threads_only()
 def fit_movie(snapshots: Snapshots, settings: Settings) -> Result:
     chooser: Chooser = (Rivals if settings.equations else TermSearch)(snapshots, settings)
     problem = Problem.of(_without_scraps(snapshots.series), snapshots, settings, WeakForm)
