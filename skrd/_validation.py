@@ -2,24 +2,15 @@
 
 import math
 from collections.abc import Collection
-from contextlib import suppress
 from datetime import date, timedelta
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 from sklearn.utils import check_random_state
 
+from ._memory import free_memory
 from ._torch import as_array, unwrap
-
-_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# For versions 2 and 1 of Linux's control groups: the limit, the use, and the use that is cache.
-_CGROUP_FILES = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-}
 
 
 def check_integer(value: Any, name: str, minimum: int = 1, maximum: float = math.inf) -> int:
@@ -97,6 +88,21 @@ def check_seed(random_state: Any) -> np.random.RandomState:
     return check_random_state(random_state)
 
 
+def check_sample_weight(sample_weight: Any, n: int, item: str = "sample") -> np.ndarray:
+    """Return a weight for each of `n` items."""
+    if sample_weight is None:
+        return np.ones(n)
+    weights = as_array(sample_weight, "sample_weight").astype(float)
+    if weights.shape not in ((), (n,)):
+        raise ValueError(
+            f"Expected sample_weight with {n} weights, one for each {item}; got shape "
+            f"{weights.shape}."
+        )
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise ValueError("Each sample_weight must be finite and not negative, and not all zero.")
+    return np.full(n, weights)
+
+
 def is_keyword(value: Any, keyword: str = "auto") -> bool:
     """Whether a parameter that may also hold an array is set to `keyword`."""
     return isinstance(value, str) and value == keyword
@@ -128,19 +134,3 @@ def check_memory(n_bytes: float, what: str, cure: str) -> None:
         raise ValueError(
             f"{what} would need {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. {cure}"
         )
-
-
-def free_memory() -> int:
-    """Return the bytes that are free on the machine, and within any container's limit."""
-    free = psutil.virtual_memory().available
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
-        _, controller, path = line.split(":", 2)
-        if controller in _CGROUP_FILES:
-            limit, use, cache = _CGROUP_FILES[controller]
-            own = Path(path.lstrip("/"))
-            for group in (_CGROUP_ROOT / controller / part for part in (own, *own.parents)):
-                with suppress(OSError, ValueError):  # no such group here, or no limit on it
-                    room = int((group / limit).read_text()) - int((group / use).read_text())
-                    counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
-                    free = min(free, room + int(counts.get(cache, 0)))
-    return free

@@ -81,7 +81,7 @@ class _RolloutScorer:
                     f"Movies, times and n_steps need an FCNNRegressor; got {estimator}."
                 )
         try:
-            return -relative_l2_error(*estimator._hindcast(X, y, times, self.n_steps)[:2])
+            return -estimator._errors(X, y, times, self.n_steps).relative_l2()
         except FloatingPointError:
             return -np.inf
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import torch
 
-from skrd import _compile, _torch, _validation, simulate
+from skrd import _compile, _memory, _torch, _validation, simulate
 
 
 @pytest.mark.parametrize(
@@ -56,13 +56,13 @@ def test_an_interval_is_read_in_seconds():
     ("line", "folder"), [("0::/job/step", "job"), ("4:memory:/outside/name", "memory")]
 )
 def test_a_containers_limit_on_memory(line, folder, tmp_path, monkeypatch):
-    limit, use, cache = _validation._CGROUP_FILES[line.split(":")[1]]
+    limit, use, cache = _memory._CGROUP_FILES[line.split(":")[1]]
     (tmp_path / folder).mkdir()
     for name, text in {limit: 10**9, use: 7 * 10**8, "memory.stat": f"{cache} {10**8}"}.items():
         (tmp_path / folder / name).write_text(f"{text}\n")
     (tmp_path / "own").write_text(line)
-    monkeypatch.setattr(_validation, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(_validation, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(_memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(_memory, "_CGROUP_ROOT", tmp_path)
     with pytest.raises(ValueError, match=r"0\.4 GB are free"):
         simulate("u_t = Δu", np.zeros((100, 100)), 10_000, save_every=1)
 

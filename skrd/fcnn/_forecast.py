@@ -1,27 +1,16 @@
-"""Forecasts with a fitted law, and their standard deviations."""
+"""Forecasts with a fitted law."""
 
 import math
-import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import torch
 
-from ..pde import Equation, forecast_fields
+from ..pde import Equation, depends_on_time, forecast_fields
+from ._bound import boundary_at, equation_at
 from ._contract import Estimate
-from ._report import boundary_at, equation_at
-from .data import SAME_INTERVAL, Snapshots, spans_of
-from .stats._noise import Noise, roughness
-
-# Of the start's noise. A deviation from n draws is off by 1 / √(2 n), and small fields afford many.
-MIN_DRAWS, MAX_DRAWS = 32, 512
-DRAWN_VALUES = 2**17
-ROUGH_SIDE = 1024  # cells along an axis; roughness is measured there, to bound its memory
-STEP = 0.25  # standard errors: small enough to be linear, and far above the solver's error
-LARGEST_STEP = 0.01  # of a parameter's value, for one that the data hardly fixes
+from .data import SAME_INTERVAL, fill_fields
 
 
 @dataclass(frozen=True)
@@ -40,12 +29,17 @@ class Forecaster:
 
     @cached_property
     def depends_on_time(self) -> bool:
-        boundary = boundary_at(self.estimate, self.estimate.values)
-        in_law = any("time" in term.expression.ops for *_, term in self.law.terms)
-        return in_law or bool(re.search(r"\bt\b", str(boundary)))
+        return depends_on_time(self.law, boundary_at(self.estimate, self.estimate.values))
 
     def at(self, values: np.ndarray) -> Self:
         return replace(self, estimate=replace(self.estimate, values=values))
+
+    def without_gaps(self, fields: np.ndarray) -> np.ndarray:
+        """Return fields with any NaN inside the mask filled, from cells inside it."""
+        gaps, mask = np.isnan(fields), self.options["mask"]
+        if not (gaps if mask is None else gaps & mask).any():
+            return fields
+        return fill_fields(fields if mask is None else np.where(mask, fields, np.nan))
 
     def run(self, fields: np.ndarray, start: float = 0.0, **when: Any) -> np.ndarray:
         """Return ``(n_fields, n_frames, n_species, *grid)``; `when` is as for `simulate`."""
@@ -84,92 +78,3 @@ class Forecaster:
             duration, start = durations[places].mean(keepdims=True), times[places[0], 0]
             ends[places] = self.run_to(fields[places], duration, start)[:, 0]
         return ends
-
-    def deviation(
-        self, fields: np.ndarray, fitted_roughness: np.ndarray, start: float, n_steps: int
-    ) -> np.ndarray:
-        """Return the standard deviation of a forecast about the true field.
-
-        The variance is ``Σₖ (∂f/∂θ · Lₖ)² + E[(f(u + noise) - f(u))²]``. The first part is the
-        delta method, where ``L Lᵀ`` is the parameters' covariance. The second is by Monte Carlo.
-        """
-        estimate, fields = self.estimate, fields.astype(float)
-        if not np.isfinite(estimate.covariance).all():
-            raise ValueError(
-                "return_std needs covariance_, which is not finite. Fit again, with solver='auto' "
-                "and on data that determines the parameters."
-            )
-
-        def forecast(values: np.ndarray, starts: np.ndarray = fields) -> np.ndarray:
-            return self.at(values).run(starts, start, n_steps=n_steps, verbose=False)[:, 0]
-
-        values, mean = estimate.values, forecast(estimate.values)
-        variance = 0 * mean
-        for direction in _root(estimate.covariance).T:
-            variance += _slope(forecast, values, direction, mean) ** 2
-        noises = _noises(estimate, fields, fitted_roughness, self.options["mask"])
-        rng = np.random.default_rng(0)
-        n_draws = int(np.clip(DRAWN_VALUES // fields[0].size, MIN_DRAWS, MAX_DRAWS))
-        for part in spans_of((n_draws * any(noises), *fields.shape)):
-            starts = np.tile(fields, (part.stop - part.start, *[1] * (fields.ndim - 1)))
-            for s, noise in enumerate(noises):
-                if noise:
-                    signs = torch.from_numpy(rng.choice([-1.0, 1.0], starts[:, s].shape))
-                    shaped = noise.correlate(signs, fields.ndim - 2).numpy()
-                    starts[:, s] += shaped * noise.scale(starts[:, s])
-            errors = forecast(values, starts).reshape(-1, *mean.shape) - mean
-            variance += np.square(errors).sum(axis=0) / n_draws
-        return np.sqrt(variance)
-
-
-def fitted_roughness(estimate: Estimate, snapshots: Snapshots) -> np.ndarray:
-    """Return each species' roughness in one fitted frame, or 0 if there is no noise to speak of."""
-    is_noisy = estimate.noise_std > 1e-5 * np.ptp(estimate.span, axis=0)
-    if snapshots.is_patches or not is_noisy.any():
-        return np.zeros(snapshots.n_species)
-    return np.where(is_noisy, _roughness(snapshots.series[0].read(slice(-1, None))), 0)
-
-
-def _roughness(fields: np.ndarray) -> np.ndarray:
-    middle = (slice(max(n - ROUGH_SIDE, 0) // 2, (n + ROUGH_SIDE) // 2) for n in fields.shape[2:])
-    return np.array([roughness(species) for species in fields[:, :, *middle].swapaxes(0, 1)])
-
-
-def _noises(
-    estimate: Estimate, fields: np.ndarray, fitted: np.ndarray, mask: np.ndarray | None
-) -> list[Noise | None]:
-    """Return each species' noise in `fields`: the fit's, or less if they are plainly smoother."""
-    own = _roughness(fields if mask is None else np.where(mask, fields, np.nan))
-    noises: list[Noise | None] = []
-    for s, std in enumerate(np.broadcast_to(estimate.noise_std, len(own))):
-        white = Noise(np.zeros(1), np.array([std**2]), np.empty(0), np.empty(0), 0.0)
-        noise = Noise(**estimate.noise_model[s]) if estimate.noise_model else white
-        share = np.fmin(own[s] / fitted[s], 1) if fitted[s] else 0  # 1 if gaps hide either
-        noises.append(noise if share > 1 / 4 else noise.shrunk(share) if share > 1e-6 else None)
-    return noises
-
-
-def _root(covariance: np.ndarray) -> np.ndarray:
-    """Return L with ``L Lᵀ = covariance``, through the correlations so that units do not matter."""
-    errors = np.sqrt(np.diagonal(covariance))
-    units = np.where(errors > 0, errors, 1)
-    variances, directions = np.linalg.eigh(covariance / np.outer(units, units))
-    is_real = variances > len(variances) * np.finfo(float).eps
-    return errors[:, None] * directions[:, is_real] * np.sqrt(variances[is_real])
-
-
-def _slope(
-    forecast: Callable[[np.ndarray], np.ndarray],
-    values: np.ndarray,
-    direction: np.ndarray,
-    mean: np.ndarray,
-) -> np.ndarray:
-    """Return a central difference, or a one-sided one where the law fails on the other side."""
-    relative = np.max(np.abs(direction) / np.where(values, np.abs(values), np.inf))
-    step, slopes = min(STEP, LARGEST_STEP / (relative or 1e-100)), []
-    for shift in (step, -step):
-        try:
-            slopes.append((forecast(values + shift * direction) - mean) / shift)
-        except (FloatingPointError, ValueError):
-            continue
-    return np.mean(slopes, axis=0) if slopes else np.where(np.isnan(mean), np.nan, np.inf)

@@ -1,7 +1,6 @@
 """The scikit-learn face of FCNN. Saved estimators name this module, so it must not move."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -10,22 +9,22 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._estimator import Estimator
 from .._threads import GRAIN, one_thread_if
 from .._torch import default_modes
-from .._validation import check_integer, check_option, check_seed
-from ..exceptions import BoundaryWarning, ExtrapolationWarning
+from .._validation import check_integer, check_option, check_sample_weight, check_seed
 from ..pde import Equation, as_fields, check_mask, squeeze_frames
 from ._contract import Estimate, Settings
+from ._deviation import deviation, fitted_roughness
+from ._errors import Errors
 from ._fitting import fit_adam, fit_law, fit_more
-from ._forecast import Forecaster, fitted_roughness
+from ._forecast import Forecaster
 from ._migration import from_format_1
 from ._parameters import LEARNING_RATE, check_number, check_settings
-from ._report import fitted_attributes, warn_about
+from ._report import fitted_attributes, warn_about, warn_about_start
 from ._summary import Summary
 from .data import (
     Labels,
@@ -33,8 +32,8 @@ from .data import (
     Reader,
     Snapshots,
     check_values,
-    fill_fields,
     is_interval,
+    spans_of,
     survey,
     times_after,
 )
@@ -339,8 +338,8 @@ class FCNNRegressor(RegressorMixin, Estimator):
         results = [forecaster.run(fields, t0, n_steps=n_steps)[:, 0]]
         if check_option(return_std, "return_std", (True, False)):
             with default_modes():
-                deviation = forecaster.deviation(fields, self._roughness, t0, n_steps)
-            results.append(deviation.astype(results[0].dtype))
+                std = deviation(forecaster, fields, self._roughness, t0, n_steps)
+            results.append(std.astype(results[0].dtype))
         results = [restore(layout.write(result, array.shape)) for result in results]
         return tuple(results) if return_std else results[0]
 
@@ -385,18 +384,8 @@ class FCNNRegressor(RegressorMixin, Estimator):
 
         The data is as for `fit`, and `sample_weight` has one weight for each interval.
         """
-        true, predicted, samples = self._hindcast(X, y, times)
-        weights = None
-        if sample_weight is not None:
-            weights = np.asarray(sample_weight, float).ravel()
-            if len(weights) != samples[-1] + 1:
-                raise ValueError(
-                    f"Expected sample_weight with {samples[-1] + 1} weights, one for each "
-                    f"interval; got {len(weights)}."
-                )
-        seen = ~np.isnan(true).any(axis=1)
-        weights = None if weights is None else weights[samples[seen]]
-        return float(r2_score(true[seen], predicted[seen], sample_weight=weights))
+        errors = self._errors(X, y, times)
+        return errors.r2(check_sample_weight(sample_weight, len(errors.misfit), "interval"))
 
     def summary(self) -> Summary:
         """Return the law, its intervals, the noise, the test of fit, omissions and runners-up.
@@ -469,54 +458,38 @@ class FCNNRegressor(RegressorMixin, Estimator):
         inside = fields if mask is None else fields[..., check_mask(mask, fields.shape[2:])]
         span, has_nan = survey(inside)
         check_values(span, has_nan, "X", self.nan_policy)
-        low, high = self._trusted_range
-        if (outside := (span[0] < low) | (span[1] > high)).any():
-            s = int(outside.argmax())
-            warnings.warn(
-                f"X ranges over [{span[0, s]:.4g}, {span[1, s]:.4g}], but the fitted reaction can "
-                f"be trusted only on [{low[s]:.4g}, {high[s]:.4g}]. Fit on data that covers X.",
-                ExtrapolationWarning,
-                stacklevel=3,
-            )
-        if sides := forecaster.estimate.open_sides:
-            warnings.warn(
-                f"No boundary condition explains the data at {', '.join(sides)}, as in a crop or "
-                "at a driven surface, so the forecast will go wrong from there. If you know the "
-                "condition, set boundary.",
-                BoundaryWarning,
-                stacklevel=3,
-            )
-        if has_nan:
-            fields = fill_fields(fields if mask is None else np.where(mask, fields, np.nan))
-        return fields, forecaster
+        warn_about_start(forecaster.estimate, self._trusted_range, span)
+        return forecaster.without_gaps(fields), forecaster
 
-    def _hindcast(
-        self, X: Any, y: Any, times: Any, n_steps: int = 1
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return true and forecast values ``(n_cells, n_species)``, and each cell's sample."""
-        reader = self._reader(is_fitted=True)
-        snapshots, layout = self._read(reader, X, y, times), Layout(*self._layout)
-        is_placeless = y is not None and self._forecaster().depends_on_time
+    def _errors(self, X: Any, y: Any, times: Any, n_steps: int = 1) -> Errors:
+        """Return the errors of forecasts from each frame to that `n_steps` later."""
+        snapshots = self._read(self._reader(is_fitted=True), X, y, times)
+        forecaster, layout = self._forecaster(), Layout(*self._layout)
+        is_placeless = y is not None and forecaster.depends_on_time
         if not snapshots.has_times and (is_placeless or not self._is_even):
             raise ValueError(
                 "A score needs times, since the fitted intervals were not all dt_ or the law "
                 "holds t. In a search or cross-validation, scikit-learn passes times to the score "
                 "only after sklearn.set_config(enable_metadata_routing=True)."
             )
-        tables, sizes = [], []
-        for before, after, bounds in snapshots.hops(n_steps):
-            fields, forecaster = self._start_from(layout.stencils(np.asarray(before)))
-            ends = forecaster.hindcast(fields, bounds)
-            both = np.array([after, layout.centers(ends)], float)
-            tables.append(np.moveaxis(both, 2, -1).reshape(2, -1, layout.n_species))
-            sizes += [both[0, 0, 0].size] * len(bounds)
-        if not tables:
+        if not (hops := list(snapshots.hops(n_steps))):
             raise ValueError(
                 f"Scoring {n_steps} steps needs that many consecutive pairs of a movie "
                 "(y[i] equal to X[i + 1]). Split it without shuffling, or lower n_steps."
             )
-        true, predicted = np.concatenate(tables, axis=1)
-        return true, predicted, np.repeat(np.arange(len(sizes)), sizes)
+        span = survey(*(before for before, *_ in hops))[0]
+        check_values(span, False, "X", self.nan_policy)
+        warn_about_start(forecaster.estimate, self._trusted_range, span)
+
+        def forecast(fields: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+            start = forecaster.without_gaps(layout.stencils(np.asarray(fields)))
+            return layout.centers(forecaster.hindcast(start, bounds))
+
+        return Errors.of(
+            (np.asarray(after[part]), forecast(before[part], bounds[part]))
+            for before, after, bounds in hops
+            for part in spans_of(before.shape)
+        )
 
 
 def _is_small(snapshots: Snapshots) -> bool:

@@ -2,17 +2,19 @@
 
 import math
 import warnings
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from .. import exceptions
-from ..pde import Equation, Template, bind_boundary
+from ._bound import boundary_at, template_of
 from ._contract import Estimate, Settings
 from ._plain_terms import plain_coefficients
 
 MAX_FRAMES_NAMED = 10  # in a warning; the summary has them all
+MATERIAL = 0.1  # of the change between frames: a term as large as this would spoil a forecast
+# The residual of noisy data overstates what is unseen, which the fit pools over many cells.
+LEAST_GROWTH = 100
 
 
 def fitted_attributes(
@@ -56,24 +58,6 @@ def named_attributes(estimate: Estimate) -> dict[str, Any]:
     }
 
 
-def template_of(estimate: Estimate) -> Template:
-    if estimate.constants:
-        return Template(estimate.text, estimate.constants)
-    return _template(estimate.text)
-
-
-def equation_at(estimate: Estimate, values: np.ndarray) -> Equation:
-    """Return the law with these values of its parameters."""
-    return template_of(estimate).bind(dict(zip(estimate.symbols, values.tolist(), strict=True)))
-
-
-def boundary_at(estimate: Estimate, values: np.ndarray) -> Any:
-    """Return the boundary with these values of the parameters; one name if all axes share it."""
-    named = estimate.constants | dict(zip(estimate.symbols, values.tolist(), strict=True))
-    boundary = bind_boundary(estimate.boundary, named)
-    return boundary[0] if isinstance(boundary, tuple) and len(set(boundary)) == 1 else boundary
-
-
 def warn_about(estimate: Estimate) -> None:
     complaints = list(estimate.complaints)
     if frames := estimate.omissions.get("frames"):
@@ -84,20 +68,40 @@ def warn_about(estimate: Estimate) -> None:
         warnings.warn(message, getattr(exceptions, category), stacklevel=4)
 
 
-_template = lru_cache(maxsize=64)(Template)
+def warn_about_start(estimate: Estimate, trusted: np.ndarray, span: np.ndarray) -> None:
+    """Warn of what cannot be trusted in a forecast from fields with this `span` of values."""
+    low, high = trusted
+    if (outside := (span[0] < low) | (span[1] > high)).any():
+        s = int(outside.argmax())
+        warnings.warn(
+            f"X ranges over [{span[0, s]:.4g}, {span[1, s]:.4g}], but the fitted reaction can "
+            f"be trusted only on [{low[s]:.4g}, {high[s]:.4g}]. Fit on data that covers X.",
+            exceptions.ExtrapolationWarning,
+            stacklevel=4,
+        )
+    if sides := estimate.open_sides:
+        warnings.warn(
+            f"No boundary condition explains the data at {', '.join(sides)}, as in a crop or "
+            "at a driven surface, so the forecast will go wrong from there. If you know the "
+            "condition, set boundary.",
+            exceptions.BoundaryWarning,
+            stacklevel=4,
+        )
 
 
 def _trusted_range(estimate: Estimate, degree: int, is_given: bool) -> np.ndarray:
-    """Return where terms too small for the fit to see would still be a tenth of the change."""
+    """Return where a term too small for the fit to see would still be too small to matter.
+
+    Such a term is at most as large as the residual, and two degrees above the law, which is the
+    next of either parity. No polynomial grows faster outside the data than Chebyshev's, which at r
+    half-ranges from the middle has grown by ``T_n(r) = cosh(n acosh r)``.
+    """
     span = estimate.span
     if is_given:  # the user vouches for the form, so there are no such terms
         return np.outer([-np.inf, np.inf], np.ones(span.shape[1]))
-    headroom = max(0.1 / math.sqrt(max(estimate.unexplained, 1e-30)), 1.0)
-    # No polynomial that is bounded on the data grows faster outside it than Chebyshev's.
-    radius = math.cosh(math.acosh(headroom) / (degree + 2))
-    if any(category == "UndeterminedWarning" for category, _ in estimate.complaints):
-        radius = 1.0
-    radius = max(radius, 2.0 if degree <= 3 else 1.3)
+    is_open = any(category == "UndeterminedWarning" for category, _ in estimate.complaints)
+    unseen = math.inf if is_open else max(math.sqrt(estimate.unexplained), np.finfo(float).eps)
+    radius = math.cosh(math.acosh(max(MATERIAL / unseen, LEAST_GROWTH)) / (degree + 2))
     return span.mean(axis=0) + np.outer([-radius, radius], (span[1] - span[0]) / 2)
 
 

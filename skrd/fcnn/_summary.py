@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
+from ._bound import boundary_at, equation_at
 from ._contract import Estimate
-from ._report import boundary_at, equation_at
 
 WIDTH, INDENT = 100, 13
 HEADINGS = ("Parameter", "Estimate", "Std. error", "95% interval")

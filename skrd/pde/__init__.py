@@ -9,9 +9,12 @@ from ._boundary import (
     boundary_sides,
 )
 from ._equation import Equation
-from ._forecast import MAX_SUBSTEPS, check_times, forecast_fields, squeeze_frames
+from ._fields import as_fields, squeeze_frames
+from ._forecast import depends_on_time, forecast_fields
 from ._grid import Grid, check_mask
-from ._simulate import as_fields, simulate
+from ._lines import unfolded
+from ._options import MAX_SUBSTEPS, RTOL
+from ._simulate import simulate
 from ._stability import stable_substeps
 from ._template import Template
 from .terms import Term, calculus, candidates
@@ -19,6 +22,7 @@ from .terms import Term, calculus, candidates
 __all__ = [
     "BOUNDARIES",
     "MAX_SUBSTEPS",
+    "RTOL",
     "Equation",
     "Grid",
     "Template",
@@ -32,9 +36,10 @@ __all__ = [
     "calculus",
     "candidates",
     "check_mask",
-    "check_times",
+    "depends_on_time",
     "forecast_fields",
     "simulate",
     "squeeze_frames",
     "stable_substeps",
+    "unfolded",
 ]

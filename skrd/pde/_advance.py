@@ -1,7 +1,6 @@
 """One interval on tensors, with little set-up and no checks: what a fit calls many times."""
 
 import math
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,11 +9,11 @@ import torch
 
 from .._threads import GRAIN, one_thread_if
 from ._equation import Equation
-from ._grid import Grid, filled
-from ._posedness import check_linear_part
+from ._grid import Grid
+from ._options import RTOL
+from ._solve import solve
 from .engine._registers import flat_registers
-from .integrators._control import RTOL, Controller, MakeRegisters, no_registers, repeat
-from .integrators._euler import euler_states, is_finite
+from .integrators._control import MakeRegisters, no_registers
 from .integrators._system import System
 
 SAME_DURATION = 1e-11  # relative: the rounding of a difference of two times
@@ -59,37 +58,6 @@ def advance(
         registers = partial(flat_registers, equation, grid, state.double(), compile)
     with one_thread_if(is_small):
         return solve(system, state, longest, substeps, rtol, schedule, registers)
-
-
-def solve(
-    system: System,
-    state: torch.Tensor,
-    duration: float,
-    substeps: int | str,
-    rtol: float,
-    schedule: list[Any] | None = None,
-    registers: MakeRegisters = no_registers,
-) -> torch.Tensor:
-    """Advance in float64, and return the result in the type of `state`."""
-    if duration == 0:
-        return state.clone()
-    with nullcontext() if system.is_plain else torch.inference_mode():
-        first = filled(state.double(), system.grid)
-        if not isinstance(substeps, str):
-            (last,) = euler_states(system, first, [duration], substeps)
-        elif schedule:
-            if not is_finite(last := repeat(system, first, schedule, registers)):
-                raise FloatingPointError("The solution blew up on the steps of the schedule.")
-        else:
-            check_linear_part(system)
-            controller = Controller(system, first, rtol, registers)
-            controller.steps = []
-            (last,) = controller.states([duration])
-            if schedule is not None:
-                schedule += controller.steps
-    if system.grid.mask is None:
-        return last.to(state.dtype, memory_format=torch.contiguous_format, copy=True)
-    return torch.where(torch.from_numpy(system.grid.mask).to(state.device), last.to(state), state)
 
 
 def _per_field(values: Any, state: torch.Tensor) -> Any:

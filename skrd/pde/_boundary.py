@@ -1,7 +1,7 @@
 """Boundary conditions: the forms in which users give them, and the value on each wall."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from .text._parsing import NAME, Scope, same_name, statements
 
 BOUNDARIES = ("neumann", "reflect", "periodic", "dirichlet")
 MIRRORED = ("neumann", "reflect")
+# The cells that the ghosts beyond the first and the last end of an axis copy.
+GHOST_SOURCES = {"neumann": (0, -1), "reflect": (1, -2), "periodic": (-1, 0)}
 
 Sides = tuple[tuple[str, str], ...]
 
@@ -79,13 +81,19 @@ def read_conditions(text: str, scope: Scope) -> dict[int, Condition]:
     return scope.conditions.setdefault(text, conditions)
 
 
+def boundary_conditions(boundary: Any, scope: Scope) -> list[Condition]:
+    """Return every condition that is written in `boundary`."""
+    texts: list[str] = []
+    _map_texts(boundary, texts.append)
+    return [condition for text in texts for condition in read_conditions(text, scope).values()]
+
+
 def boundary_parameters(
     boundary: Any, species: Sequence[str], constants: Mapping[str, Any] | None = None
 ) -> tuple[str, ...]:
     """Return the unknown names in a boundary's conditions, in order of appearance."""
     scope = Scope(species, as_nodes(constants or {}), open=True)
-    for text in _texts(boundary):
-        read_conditions(text, scope)
+    boundary_conditions(boundary, scope)
     return tuple(scope.parameters)
 
 
@@ -101,12 +109,6 @@ def bind_boundary(boundary: Any, values: Mapping[str, Any]) -> Any:
 
 
 _NUMBER_OR_NAME = re.compile(rf"[0-9.]+[eE][-+]?[0-9]+|(?P<name>{NAME})")
-
-
-def _texts(boundary: Any) -> Iterator[str]:
-    texts: list[str] = []
-    _map_texts(boundary, texts.append)
-    return iter(texts)
 
 
 def _map_texts(boundary: Any, function: Callable[[str], Any]) -> Any:

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from .._torch import to_tensor
-from ._boundary import BOUNDARIES, read_conditions
+from ._boundary import BOUNDARIES, GHOST_SOURCES, read_conditions
 from ._expression import AXES, Node, derivative, multiply
 from ._grid import Grid
 from ._lines import DENSE_DERIVATIVE, Line, apply_matrix, prefers_matrix
@@ -180,14 +180,15 @@ class Calculus(Pointwise):
         side, ghost = self.grid.sides[axis][end], self._mirror(self.field(node), axis, end)
         if side not in BOUNDARIES:
             if (axis, end) not in self._walls:
-                self._walls[axis, end] = Wall(self, axis, end, read_conditions(side, self._scope))
+                conditions = read_conditions(side, self._scope)
+                self._walls[axis, end] = Wall(self, self.grid, axis, end, conditions)
             if (wall := self._walls[axis, end]).governs(node):
                 # A straight line through the value on the wall.
                 return self.call(torch.lerp, ghost, self.tensor(wall.value(node)), self.tensor(2.0))
         return self.call(torch.neg, ghost) if side != "periodic" and is_odd(node, axis) else ghost
 
     def _mirror(self, cells: torch.Tensor, axis: int, end: int) -> torch.Tensor:
-        sources = {"reflect": (1, -2), "periodic": (-1, 0)}.get(self.grid.sides[axis][end], (0, -1))
+        sources = GHOST_SOURCES.get(self.grid.sides[axis][end], GHOST_SOURCES["neumann"])
         return cells.narrow(axis + 1, sources[end], 1)
 
     def _spectral(self, node: Node, axis: int, order: int) -> torch.Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,17 +11,16 @@ from numpy.typing import ArrayLike
 from .._torch import CPU, as_array, default_modes, to_tensor
 from ._calculus import Calculus
 from ._constants import as_nodes
-from ._expression import ONE, Node, add, flux, multiply, power, species
+from ._expression import Node, array_ndim, flux, multiply, power, species
 from ._grid import Grid
-from ._parts import Parts
+from ._module import EquationModule, Source
+from ._options import RTOL
+from ._parts import Parts, by_degree
 from ._rates import rates
+from ._reading import read_law
 from .terms import Term
-from .text._expansion import expand
-from .text._parsing import Scope, split_law
-from .text._printing import Latex, Text, weighted
-
-if TYPE_CHECKING:
-    pass
+from .text._parsing import Scope
+from .text._printing import Latex, Text
 
 _REACTION_OPS = {"species", "number", "add", "mul", "div", "pow", "call"}
 
@@ -122,22 +121,13 @@ class Equation:
 
     @cached_property
     def diffusion(self) -> np.ndarray:
-        entries = [
-            (s, axis, p, weight)
-            for s, by_axis in enumerate(self._parts.diffusion)
-            for axis, terms in by_axis.items()
-            for p, weight in terms
-        ]
-        n_axes = max((max(axis + 1, 2) for _, axis, *_ in entries if axis is not None), default=1)
-        array = np.zeros((self.n_species, n_axes, 1 + max((e[2] for e in entries), default=0)))
-        for s, axis, p, weight in entries:
-            array[s, slice(None) if axis is None else axis, p] += weight
-        return array
+        axes = {axis for by_axis in self._parts.diffusion for axis in by_axis if axis is not None}
+        return self._parts.diffusion_array(max(*axes, 1) + 1 if axes else 1)
 
     @cached_property
     def powers(self) -> np.ndarray:
         found = {powers for terms in self._parts.reaction for powers, _ in terms}
-        return np.array(sorted(found, key=_by_degree), int).reshape(-1, self.n_species)
+        return np.array(sorted(found, key=by_degree), int).reshape(-1, self.n_species)
 
     @cached_property
     def coef(self) -> np.ndarray:
@@ -184,11 +174,12 @@ class Equation:
         """
         from .text._sympy import to_equations
 
-        trees = self._printed_rates()
+        trees = self._parts.printed_rates()
         needed = max(tree.n_axes for tree in trees)
         if ndim is not None and ndim < needed:
             raise ValueError(f"The equation uses {needed} axes; got ndim={ndim}.")
-        equations = to_equations(self.species, trees, ndim or self._ndim or max(needed, 2))
+        ndim = ndim or array_ndim(self._trees) or max(needed, 2)
+        equations = to_equations(self.species, trees, ndim)
         return equations[0] if self.n_species == 1 else equations
 
     def to_torch(
@@ -199,7 +190,7 @@ class Equation:
         boundary: str | Sequence[str] | Mapping[str, str] = "neumann",
         mask: ArrayLike | None = None,
         substeps: int | str = "auto",
-        rtol: float = 1e-5,
+        rtol: float = RTOL,
         space_order: int | str = 2,
         ndim: int | None = None,
     ) -> torch.nn.Module:
@@ -209,20 +200,19 @@ class Equation:
         ``module.constants["D"]``. Call it as ``module(u)``, or ``module(u, t)`` if the law holds
         the time. Cells outside a mask keep their values.
         """
-        from ._module import EquationModule  # it imports this file
-
         grid = {"dx": dx, "boundary": boundary, "mask": mask, "space_order": space_order}
-        return EquationModule(self, dt, substeps, rtol, ndim, **grid)
+        source = Source(str(self), self._lines, as_nodes(self._constants), self._parts, self._trees)
+        return EquationModule(source, dt, substeps, rtol, ndim, grid)
 
     def __format__(self, spec: str) -> str:
         """Print with another number format: ``f"{law:.3g}"``."""
-        return Text(spec or ".6g").law(self.species, self._printed_rates())
+        return Text(spec or ".6g").law(self.species, self._parts.printed_rates())
 
     def __repr__(self) -> str:
         return format(self)
 
     def _repr_latex_(self) -> str:
-        return Latex(".4g").law(self.species, self._printed_rates())
+        return Latex(".4g").law(self.species, self._parts.printed_rates())
 
     @cached_property
     def _parts(self) -> Parts:
@@ -233,10 +223,8 @@ class Equation:
         return Scope(self.species, as_nodes(self._constants), open=False)
 
     @cached_property
-    def _ndim(self) -> int | None:
-        """The number of space dimensions, if an array fixes it."""
-        arrays = (node for *_, term in self.terms for node in term.expression.find("array"))
-        return next((node.label.values.ndim for node in arrays), None)
+    def _trees(self) -> list[Node]:
+        return [term.expression for *_, term in self.terms]
 
     @cached_property
     def _other_reactions(self) -> list[tuple[int, float, Node]]:
@@ -246,43 +234,6 @@ class Equation:
             for weight, term in terms
             if term.expression.ops <= _REACTION_OPS
         ]
-
-    def _printed_rates(self) -> list[Node]:
-        """Return each rate in the order of printing: diffusion, transport, then reaction."""
-        parts, trees = self._parts, []
-        for s, u in enumerate(parts.fields):
-            diffusion = []
-            for axis, terms in parts.diffusion[s].items():
-                ordered = [(p, weight) for p, weight in sorted(terms) if weight]
-                if any(p for p, _ in ordered):
-                    inner = [weighted(weight, power(parts.shifted[s], p)) for p, weight in ordered]
-                    diffusion.append(flux(Node("add", tuple(inner)), u, axis))
-                else:
-                    diffusion.append(weighted(sum(w for _, w in ordered), flux(ONE, u, axis)))
-            reaction = [
-                weighted(weight, multiply(*map(power, parts.shifted, powers)))
-                for powers, weight in sorted(parts.reaction[s], key=lambda t: _by_degree(t[0]))
-            ]
-            transport, others = (
-                [weighted(w, t.expression) for w, t in parts.rest[s] if bool(t.order) == moves]
-                for moves in (True, False)
-            )
-            trees.append(add(*diffusion, *transport, *reaction, *others))
-        return trees
-
-
-def read_law(
-    lines: Sequence[str], constants: Mapping[str, Node], open: bool
-) -> tuple[Scope, list[tuple[int, Node, Term]]]:
-    """Return the names in a law, and its terms with weights that may hold parameters."""
-    names, texts = split_law(lines)
-    scope = Scope(names, constants, open)
-    terms = expand([scope.parse(text) for text in texts])
-    return scope, [(s, weight, Term.of(expression, names)) for s, weight, expression in terms]
-
-
-def _by_degree(powers: Sequence[int]) -> tuple[int, list[int]]:
-    return sum(powers), [-p for p in powers]
 
 
 def _polynomial_terms(law: Equation) -> Iterable[tuple[int, float, Term]]:

@@ -183,6 +183,11 @@ def flux(coefficient: Node, operand: Node, axis: int | None = None) -> Node:
     return Node("flux", (coefficient, operand), axis)
 
 
+def array_ndim(trees: Iterable[Node]) -> int | None:
+    """Return the number of space dimensions, if an array in one of the trees fixes it."""
+    return next((leaf.label.values.ndim for tree in trees for leaf in tree.find("array")), None)
+
+
 def split_number(node: Node) -> tuple[Node, Node]:
     """Return the number that a product starts with, and the rest."""
     if node.op == "mul" and node.args[0].op == "number":

@@ -16,25 +16,23 @@ from .._progress import ProgressBar
 from .._threads import GRAIN, one_thread_if
 from .._torch import default_modes, float_type, resolve_device, to_tensor
 from .._validation import (
-    as_seconds,
     check_integer,
     check_memory,
     check_option,
     check_real,
-    is_keyword,
 )
+from ._boundary import boundary_conditions
 from ._equation import Equation
 from ._grid import Grid, filled
+from ._options import RTOL, check_rtol, check_substeps, check_times
 from ._posedness import IllPosed, check_linear_part
 from .engine._registers import flat_registers
 from .engine._rollout import roll_out
 from .engine._scheme import Scheme
-from .integrators._control import RTOL, Controller
+from .integrators._control import Controller
 from .integrators._euler import euler_states
 from .integrators._system import OverBudget, System
 
-MAX_SUBSTEPS = 10**7
-MIN_RTOL, MAX_RTOL = 1e-12, 1e-2  # beyond these, rounding or instability would pass for error
 BATCH_CELLS = {"cpu": GRAIN, "cuda": 2**23}  # small fields go together until calls are this long
 WORK_COPIES = 40  # about how many arrays of a field's size an integrator holds
 
@@ -51,7 +49,7 @@ def forecast_fields(
     boundary: Any = "neumann",
     mask: ArrayLike | None = None,
     substeps: int | str = "auto",
-    rtol: float | None = None,
+    rtol: float = RTOL,
     space_order: int | str = 2,
     save_every: int | None = None,
     device: str | torch.device | None = None,
@@ -107,31 +105,10 @@ def forecast_fields(
     return frames
 
 
-def squeeze_frames(frames: np.ndarray, is_batch: bool, is_movie: bool) -> np.ndarray:
-    """Drop from the result of `forecast_fields` the axes that the user did not give."""
-    return frames.squeeze(tuple(np.flatnonzero([not is_batch, not is_movie, frames.shape[2] == 1])))
-
-
-def check_rtol(rtol: float | None) -> float:
-    return RTOL if rtol is None else min(max(check_real(rtol, "rtol", below=1), MIN_RTOL), MAX_RTOL)
-
-
-def check_substeps(substeps: int | str) -> int | str:
-    if is_keyword(substeps):
-        return substeps
-    return check_integer(substeps, "substeps, unless it is 'auto',", maximum=MAX_SUBSTEPS)
-
-
-def check_times(times: ArrayLike) -> np.ndarray:
-    """Return the times of a forecast's frames, counted from its start."""
-    seconds = as_seconds(times, "times")
-    if seconds.ndim != 1 or not seconds.size:
-        raise ValueError(f"times must list one time for each frame; got shape {seconds.shape}.")
-    if not (np.isfinite(seconds).all() and seconds[0] >= 0 and (np.diff(seconds) > 0).all()):
-        raise ValueError(
-            f"times must be finite and rise from the start at 0, or from later; got {seconds}."
-        )
-    return seconds
+def depends_on_time(equation: Equation, boundary: Any) -> bool:
+    """Whether a forecast depends on the time at which it starts."""
+    trees = [condition.expression for condition in boundary_conditions(boundary, equation._scope)]
+    return any("time" in tree.ops for tree in [*equation._trees, *trees])
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from .._validation import check_option, check_spacing
 from ._boundary import allows_spectral, boundary_sides
 from ._expression import Array
 
-MIN_WIDTH = 3
 SPACE_ORDERS = (2, "spectral")
 
 

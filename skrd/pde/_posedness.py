@@ -1,5 +1,6 @@
 """Laws that have no solution, because shorter and shorter waves grow faster and faster."""
 
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -7,12 +8,13 @@ import torch
 
 from .._torch import CPU, default_modes, to_tensor
 from ._calculus import Calculus
-from ._equation import Equation
 from ._expression import ONE, Node, add, as_flux, multiply, number, split_number
 from ._grid import Grid, filled
 from ._parts import Parts
 from .integrators._system import System
-from .terms import pieces
+from .terms import Term, pieces
+
+Terms = Sequence[tuple[int, float, Term]]
 
 FINE = 1e3  # radians from cell to cell: waves far shorter than any that the grid holds
 _CURE = (
@@ -25,14 +27,15 @@ class IllPosed(FloatingPointError):
     pass
 
 
-def check_law(equation: Equation, grid: Grid, fields: np.ndarray) -> None:
+def check_law(terms: Terms, system: System, fields: np.ndarray) -> None:
     """Raise `ValueError` if a law that a user wrote is ill-posed at the first of `fields`."""
-    if _is_plain(equation._parts):
+    if _is_plain(system.parts):
         return
     try:
         with default_modes(), torch.inference_mode():
-            check_linear_part(System(equation._parts, equation._scope, grid))
-            _check_diffusivity(equation, grid, filled(to_tensor(fields[:1], float, CPU), grid))
+            check_linear_part(system)
+            first = filled(to_tensor(fields[:1], float, CPU), system.grid)
+            _check_diffusivity(terms, system, first)
     except IllPosed as error:
         raise ValueError(str(error)) from None
 
@@ -73,14 +76,15 @@ def check_linear_part(system: System) -> None:
         raise IllPosed(f"Diffusion is negative, or a like term has the wrong sign, {_CURE}")
 
 
-def _check_diffusivity(equation: Equation, grid: Grid, state: torch.Tensor) -> None:
+def _check_diffusivity(law: Terms, system: System, state: torch.Tensor) -> None:
     """Raise if a species' own diffusivity is negative, other than by a stray cell.
 
     One that is fixed must nowhere be negative. One that depends on the state is cut off at 0 as
     noise requires, but must on the whole smooth the part of `state` that is not negative.
     """
-    for s, u in enumerate(equation._parts.fields):
-        terms = [(weight, term) for index, weight, term in equation.terms if index == s and weight]
+    grid = system.grid
+    for s, u in enumerate(system.parts.fields):
+        terms = [(weight, term) for index, weight, term in law if index == s and weight]
         fluxes = [(w, term, as_flux(term.expression)) for w, term in terms]
         own = [
             (number(w), term, flux[0], flux[2]) for w, term, flux in fluxes if flux and flux[1] == u
@@ -88,7 +92,7 @@ def _check_diffusivity(equation: Equation, grid: Grid, state: torch.Tensor) -> N
         if all(a == ONE for _, _, a, _ in own) or any(term.order == 4 for _, term in terms):
             continue
         closed = Grid(grid.shape, grid.dx, mask=grid.mask)
-        calculus = Calculus(state.clamp(min=0), closed, 0.0, equation._scope)
+        calculus = Calculus(state.clamp(min=0), closed, 0.0, system.scope)
         if any("species" in a.ops for _, _, a, _ in own):
             rate = add(*(multiply(weight, term.expression) for weight, term, *_ in own))
             changes = calculus.field(multiply(u, rate)).flatten(1)  # of u²/2

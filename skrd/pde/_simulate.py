@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +10,12 @@ from numpy.typing import ArrayLike
 from .._torch import as_array
 from .._validation import check_integer
 from ._equation import Equation
-from ._forecast import forecast_fields, squeeze_frames
-from ._grid import MIN_WIDTH, Grid
+from ._fields import as_fields, likely_ndim, squeeze_frames
+from ._forecast import forecast_fields
+from ._grid import Grid
+from ._options import RTOL
 from ._posedness import check_law
-from .integrators._control import RTOL
+from .integrators._system import System
 
 
 def simulate(
@@ -95,8 +96,9 @@ def simulate(
     """
     law = equation if isinstance(equation, Equation) else _read(str(equation))
     array = as_array(u0, "u0")
-    ndim = likely_ndim(law, array.ndim, ndim, dx, boundary, mask)
-    fields, is_batch = as_fields(array, law.n_species, ndim, "u0")
+    if ndim is None:
+        ndim = likely_ndim(law._trees, array.ndim - (law.n_species > 1), dx, boundary, mask)
+    fields, is_batch = as_fields(array, law.n_species, check_integer(ndim, "ndim", maximum=3), "u0")
     if times is not None and (n_steps, dt, save_every) != (1, 1.0, None):
         raise ValueError("times takes the place of n_steps, dt and save_every. Pass one or other.")
     grid = Grid(fields.shape[2:], dx, boundary, mask, space_order)
@@ -104,7 +106,7 @@ def simulate(
         raise ValueError(
             "u0 holds NaN or infinity. Fill those cells, for example with 0, or mask them."
         )
-    check_law(law, grid, fields)
+    check_law(law.terms, System(law._parts, law._scope, grid), fields)
     frames = forecast_fields(
         fields,
         law,
@@ -128,43 +130,3 @@ def simulate(
 @lru_cache(maxsize=32)
 def _read(text: str) -> Equation:
     return Equation(text)
-
-
-def as_fields(array: np.ndarray, n_species: int, ndim: int, name: str) -> tuple[np.ndarray, bool]:
-    """Return a view shaped ``(n_fields, n_species, *grid)``, and whether it was a batch."""
-    n_axes = ndim + (n_species > 1)
-    layout = f"([n,] {f'{n_species}, ' if n_species > 1 else ''}{', '.join('xyz'[:ndim])})"
-    expected = f"Expected {name} in the layout {layout}; got shape {array.shape}."
-    if array.ndim not in (n_axes, n_axes + 1) or array.size == 0:
-        raise ValueError(
-            f"{expected} Set ndim and n_species to match. Reshape your data if need be."
-        )
-    if n_species > 1 and array.shape[-n_axes] != n_species:
-        raise ValueError(
-            f"{expected} The species axis comes just before the grid axes: if it is last, "
-            f"use np.moveaxis({name}, -1, {-n_axes})."
-        )
-    if min(array.shape[-ndim:]) < MIN_WIDTH:
-        raise ValueError(
-            f"{expected} A grid must be at least {MIN_WIDTH} cells wide. If the last axis holds "
-            "species, move it before the grid axes and set n_species."
-        )
-    is_batch = array.ndim > n_axes
-    fields = array if is_batch else array[None]
-    return (fields if n_species > 1 else fields[:, None]), is_batch
-
-
-def likely_ndim(
-    law: Equation, n_axes: int, ndim: int | None, dx: Any, boundary: Any, mask: Any
-) -> int:
-    """Return the number of space dimensions of an array with `n_axes` in all."""
-    if ndim is not None:
-        return check_integer(ndim, "ndim", maximum=3)
-    lengths = [len(value) for value in (dx, boundary) if np.ndim(value)]
-    if fixed := next(iter(lengths), 0) or np.ndim(mask) or law._ndim:
-        return check_integer(fixed, "The number of space dimensions", maximum=3)
-    sides = list(boundary) if isinstance(boundary, Mapping) else []
-    has_z = any(str(side).startswith("z") for side in sides) or any(
-        term.expression.n_axes == 3 for *_, term in law.terms
-    )
-    return 1 if n_axes - (law.n_species > 1) == 1 else 3 if has_z else 2

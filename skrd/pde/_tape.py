@@ -25,7 +25,7 @@ class Tape(Calls):
     """
 
     def __init__(self, *inputs: torch.Tensor) -> None:
-        self._inputs = inputs
+        self._inputs = inputs  # alive, so that no other tensor gets their addresses
         self._varying = set(map(_memory, inputs))
         self._calls: list[Callable[[], Any]] = []
         self._free: dict[Any, list[torch.Tensor]] = defaultdict(list)

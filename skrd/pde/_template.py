@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ._constants import as_nodes
-from ._equation import Equation, read_law
+from ._equation import Equation
 from ._expression import Node, as_float, number
+from ._reading import read_law
 from .terms import Term
 
 

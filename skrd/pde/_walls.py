@@ -6,31 +6,28 @@ Where that has no stable root, or Newton's method does not find it, w is not fin
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 from weakref import proxy
 
 import torch
 
 from ._boundary import Condition
 from ._expression import ONE, ZERO, Node, add, derivative, make, multiply, number
+from ._grid import Grid
 from ._pointwise import Pointwise, Summand, Value
-
-if TYPE_CHECKING:
-    from ._calculus import Calculus
 
 N_NEWTON_STEPS = 7  # for a condition that is not linear, from the edge cell's value
 NUDGE = 1e-4  # relative, for the slope in Newton's method; and the most that its last step may be
 
 
 class Wall(Pointwise):
-    """Evaluates trees on one end of one axis."""
+    """Evaluates trees on one end of one axis, given what evaluates them in the `cells`."""
 
     def __init__(
-        self, cells: "Calculus", axis: int, end: int, conditions: dict[int, Condition]
+        self, cells: Pointwise, grid: Grid, axis: int, end: int, conditions: dict[int, Condition]
     ) -> None:
         super().__init__(cells.call, cells.like)
         self._cells, self._axis, self._end, self._conditions = proxy(cells), axis, end, conditions
-        self._half = cells.grid.dx[axis] / 2
+        self._grid, self._half = grid, grid.dx[axis] / 2
         self._values = self._solve()
 
     def governs(self, node: Node) -> bool:
@@ -44,7 +41,7 @@ class Wall(Pointwise):
         if node.op == "species" and node.label[0] in self._values:
             return self.value(self._values[node.label[0]])
         if node.op == "coordinate" and node.label == self._axis:
-            return (2 * self._cells.grid.shape[self._axis] * self._end - 1) * self._half
+            return (2 * self._grid.shape[self._axis] * self._end - 1) * self._half
         return self._edge(node.label if node.op == "edge" else node)
 
     def operator(self, node: Node, weight: float) -> Iterator[Summand]:
@@ -62,7 +59,7 @@ class Wall(Pointwise):
 
     def _edge(self, node: Node) -> torch.Tensor:
         value = self._cells.tensor(self._cells.value(node))
-        dim = self._axis - self._cells.grid.ndim
+        dim = self._axis - self._grid.ndim
         return value.narrow(dim, -self._end, 1) if value.ndim else value
 
     def _solve(self) -> dict[int, Node]:

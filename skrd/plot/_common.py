@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
 
 MAX_ELONGATION = 4  # a longer field is stretched across, so that it can still be seen
 FEW = 0.002  # of the values, at each end
@@ -99,3 +100,7 @@ def label_values(axes: Any, artist: Any, is_line: bool, text: str) -> None:
         axes[0].set_ylabel(text)
     else:
         axes[0].figure.colorbar(artist, ax=list(axes), label=text, shrink=0.85, aspect=15, pad=0.02)
+
+
+def whole_ticks(axis: Any) -> None:
+    axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))

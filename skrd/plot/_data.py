@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._validation import check_integer
 from ..fcnn import FCNNRegressor
 from ..fcnn._forecast import Forecaster
-from ..fcnn.data import Reader, Snapshots, fill_fields, spans_of
+from ..fcnn.data import Reader, Snapshots, spans_of
 from ..pde import as_fields
 
 Hop = tuple[Any, Any, np.ndarray]  # frames, the next frames, and the times (n, 2) of both
@@ -80,7 +80,7 @@ def residuals_of(estimator: FCNNRegressor, hop: Hop) -> list[Residuals]:
     moments, lines = [], []
     for part in spans_of(before.shape):
         start = np.asarray(before[part], float)
-        forecast = _hindcast(forecaster, fill_fields(start), bounds[part])
+        forecast = _hindcast(forecaster, forecaster.without_gaps(start), bounds[part])
         residual = np.asarray(after[part], float) - np.where(np.isnan(start), np.nan, forecast)
         is_seen = ~np.isnan(residual)
         total += np.nansum(residual, axis=0)

@@ -16,7 +16,7 @@ from ..fcnn.data import Snapshots, screen, spans_of
 from ..fcnn.stats._score import TIE
 from ._common import Units, as_text, draw_field, label, label_values, signed_colors, span_of
 from ._data import Residuals, read_snapshots, residuals_of, shown_axes
-from ._law import ReactionDisplay
+from ._reaction import ReactionDisplay
 
 N_BINS = 40
 WIDTH, ROW, LINE = 13.0, 3.5, 0.24  # inches: of the figure, of a species' panels, of a line of text

@@ -15,14 +15,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._estimator import Estimator
 from .._torch import default_modes, resolve_device, to_tensor, unwrap
-from .._validation import check_seed
+from .._validation import check_sample_weight, check_seed
 from . import _design, _inference, _stream
 from ._layout import find_image_shape, has_colours_first
 from ._losses import LOSSES
 from ._migration import from_format_1
 from ._model import Architecture
 from ._module import PSBCModule
-from ._samples import Samples, check_sample_weight, class_weights
+from ._samples import Samples, class_weights
 from ._scaling import Scaling
 from ._training import (
     EarlyStopping,

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 
 import torch
 
+from ..pde import unfolded
 from ._dynamics import Map
 from ._mesh import channels_last
 
@@ -93,20 +94,14 @@ def _band(
     window = torch.arange(-reach, size + reach)
     distance = (window - torch.arange(size)[:, None]).abs()
     matrix = ratio ** distance.double() * (distance <= reach)
-    period = _period(n, boundary)
-    cells = (torch.arange(0, n, size)[:, None] + window).flatten() % period
-    cells = torch.where(cells < n, cells, period - cells - int(boundary == "neumann"))
+    period = torch.from_numpy(unfolded(n, boundary))
+    cells = period[(torch.arange(0, n, size)[:, None] + window).flatten() % len(period)]
     return (matrix / matrix.sum(dim=1, keepdim=True)).to(device, dtype), cells.to(device)
-
-
-def _period(n: int, boundary: str) -> int:
-    """The mirror stands on an end cell with "reflect", and half a cell out with "neumann"."""
-    return {"periodic": n, "reflect": 2 * n - 2, "neumann": 2 * n}[boundary]
 
 
 def _angles(n: int, boundary: str) -> torch.Tensor:
     """The last is no mode of the line, but the FFT of its mirrored copy has a place for it."""
-    return torch.arange(n + 1, dtype=torch.float64) * (2 * math.pi / _period(n, boundary))
+    return torch.arange(n + 1, dtype=torch.float64) * (2 * math.pi / len(unfolded(n, boundary)))
 
 
 @lru_cache

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._torch import as_array
 from .._validation import check_real, is_keyword
 
 CHUNK_VALUES = 2**18
@@ -78,20 +77,6 @@ class Samples(NamedTuple):
 def chunks(n_items: int, item_size: int) -> Iterator[slice]:
     size = max(CHUNK_VALUES // item_size, 1)
     return (slice(first, first + size) for first in range(0, n_items, size))
-
-
-def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n_samples)
-    weights = as_array(sample_weight, "sample_weight").astype(float)
-    if weights.shape not in ((), (n_samples,)):
-        raise ValueError(
-            f"sample_weight must have one value for each of the {n_samples} samples; "
-            f"got shape {weights.shape}."
-        )
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
-        raise ValueError("Each sample_weight must be finite and not negative, and not all zero.")
-    return np.full(n_samples, weights)
 
 
 def class_weights(class_weight: Any, classes: np.ndarray, samples: Samples) -> np.ndarray:

@@ -8,12 +8,13 @@ import sklearn
 import xarray as xr
 from estimates import answering, estimate, fitted
 from reference import movie, rough, smooth
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from skrd import FCNNRegressor, simulate
 from skrd.exceptions import BoundaryWarning
 from skrd.fcnn.stats._noise import Noise
-from skrd.metrics import rollout_scorer
+from skrd.metrics import relative_l2_error, rollout_scorer
 
 CUBIC = estimate("u_t = D Δu + r (u - u³)", substeps=1)
 U = movie(smooth(16, 20), 13)
@@ -156,6 +157,24 @@ def test_scores_of_movies_and_pairs_with_times():
     assert model.score(frames[:-1], spoilt, np.arange(8) < 7, times=BOUNDS) > 1 - 1e-14
     with pytest.raises(ValueError, match="sample_weight with 8"):
         model.score(frames, sample_weight=T, times=T)
+
+
+def test_scores_summed_in_chunks_are_those_of_all_cells():
+    law = estimate("u_t = D Δu - r v; v_t = D Δv", span=[[0, 0], [2e6, 2e6]], substeps=1)
+    X = 1e6 + rough(9, 2, 300, 300) * np.arange(1, 10)[:, None, None, None]  # two chunks
+    model = fitted(law, X[:2, :, :9, :9], n_species=2, nan_policy="omit")
+    forecast, weights = model.predict(X), np.arange(9.0)
+    y = forecast + rough(*X.shape, seed=1) + np.outer(weights, [0.1, 0.3])[..., None, None]
+    y[3:, 0, :100] = y[1, 1] = np.nan
+    each = np.broadcast_to(weights[:, None, None], y[:, 0].shape)
+    scores = [
+        r2_score(y[:, s][seen], forecast[:, s][seen], sample_weight=each[seen])
+        for s, seen in enumerate(~np.isnan(y.swapaxes(0, 1)))
+    ]
+    assert model.score(X, y, weights) == pytest.approx(np.mean(scores), rel=1e-9)
+    assert rollout_scorer()(model, X, y) == pytest.approx(-relative_l2_error(y, forecast), rel=1e-9)
+    with pytest.raises(ValueError, match="no value to compare"):
+        model.score(X[:2], y[:2], [0, 1])
 
 
 def test_a_score_leaves_out_what_is_outside_the_mask():

@@ -225,14 +225,30 @@ def test_torchs_global_modes_change_nothing(substeps):
     np.testing.assert_array_equal(results, expected)
 
 
-def test_memory_does_not_grow_with_the_steps():
-    peaks = []
-    for n_steps in (10, 5000, 10, 5000):
+def peak_bytes(function, *arguments, **options):
+    """NumPy's arrays show in tracemalloc, and torch's only in its own profiler."""
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
         tracemalloc.start()
-        simulate(LAW, rough(20, 20), n_steps, compile=False)
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        function(*arguments, **options)
+        of_numpy = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert peaks[3] < 1.5 * peaks[2]
+    events = sorted(profile.events(), key=lambda event: event.time_range.start)
+    return of_numpy + np.cumsum([event.self_cpu_memory_usage for event in events]).max()
+
+
+@pytest.mark.parametrize(
+    ("rate", "options"),
+    [
+        ("0.1 Δu - u³", {"substeps": 1, "dt": 0.1}),
+        ("0.1 Δu - 0.1 u_x", {"substeps": 1}),
+        ("0.1 Δu + v; v_t = -u", {"rtol": 1e-3, "dt": 0.5}),
+        ("0.1 Δu + v; v_t = -u", {"rtol": 1e-3, "dt": 0.2, "space_order": "spectral"}),
+    ],
+)
+def test_memory_does_not_grow_with_the_steps(rate, options):
+    law, u = f"u_t = {rate}", rough(2, 64, 64)
+    few, many = (peak_bytes(simulate, law, u, n, compile=False, **options) for n in (5, 40))
+    assert u.nbytes < many < few + 10 * u.nbytes
 
 
 def test_automatic_substeps_are_stable():

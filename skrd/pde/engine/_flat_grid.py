@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from .._boundary import GHOST_SOURCES
+
 BLOCK = 16  # the loop's start and length are multiples of this, to suit any vector width
 SMALL_FACE = 256  # cells
-
-# The cells that the lower and the upper ghost copy.
-GHOST_SOURCES = {"neumann": (0, -1), "reflect": (1, -2), "periodic": (-1, 0)}
 
 
 class Region(NamedTuple):

@@ -54,14 +54,7 @@ class Scheme:
         for *_, node in others:
             maps |= {leaf: grid.values_of(leaf.label) for leaf in node.find("array")}
             maps |= {leaf: grid.coordinate(leaf.label) for leaf in node.find("coordinate")}
-        diffusion = np.zeros((law.n_species, grid.ndim, law.diffusion.shape[2]))
-        for s, by_axis in enumerate(law._parts.diffusion):
-            for axis, terms in by_axis.items():
-                for p, weight in terms:
-                    diffusion[s, slice(None) if axis is None else slice(axis, axis + 1), p] += (
-                        weight
-                    )
-        diffusion = diffusion * step / np.array(grid.dx)[:, None] ** 2
+        diffusion = law._parts.diffusion_array(grid.ndim) * step / np.array(grid.dx)[:, None] ** 2
         boundary = tuple(side for side, _ in named)
         return cls(
             law.center, diffusion, law.powers, law.coef * step, tuple(others), maps, boundary, walls

@@ -13,7 +13,6 @@ from ._rock import Registers, Rock
 from ._rock_tableau import reach, stages_for
 from ._system import OverBudget, System
 
-RTOL = 1e-5
 MAX_EVALUATIONS = 10**8  # that stability alone may demand of a run
 STIFF = reach(45)  # a step of more stages costs more than Fourier transforms
 MAX_GROWTH = 20  # e-folds, after which the rounding errors of a transform are still below 1e-7

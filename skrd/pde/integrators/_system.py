@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._boundary import read_conditions
+from .._boundary import boundary_conditions
 from .._calculus import Calculus
 from .._expression import ONE, Node, as_float, multiply
 from .._grid import Grid
@@ -107,8 +107,7 @@ class System:
     def has_time(self) -> bool:
         """Whether the law or its boundary changes with time."""
         trees = [node for row in self.summands for _, node in row]
-        for text in {side for pair in self.grid.sides for side in pair if "=" in side}:
-            trees += [c.expression for c in read_conditions(text, self.scope).values()]
+        trees += [c.expression for c in boundary_conditions(self.grid.sides, self.scope)]
         return any("time" in tree.ops for tree in trees)
 
     def cells(self, values: torch.Tensor) -> torch.Tensor:
