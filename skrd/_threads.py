@@ -4,6 +4,7 @@ Threads wait for each other at the end of every call. That costs little on an id
 whole time slice if another program holds one of the cores.
 """
 
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -14,12 +15,25 @@ from threadpoolctl import ThreadpoolController
 
 GRAIN = 2**15  # values, up to which torch itself keeps a pointwise call on one thread
 
+_blas_limits: list[Any] = []  # the same one, once for each block that is under it
+_blas_lock = threading.Lock()
+
 
 @contextmanager
 def torch_threads_only() -> Iterator[None]:
-    """Keep NumPy's and SciPy's BLAS to one thread, since their idle ones spin on torch's cores."""
-    with _pools("blas").limit(limits=1):
+    """Keep NumPy's and SciPy's BLAS to one thread, since their idle ones spin on torch's cores.
+
+    That limit is the whole process's, so the first thread in sets it and the last one out lifts it.
+    """
+    with _blas_lock:
+        _blas_limits.append(_blas_limits[0] if _blas_limits else _pools("blas").limit(limits=1))
+    try:
         yield
+    finally:
+        with _blas_lock:
+            limit = _blas_limits.pop()
+            if not _blas_limits:
+                limit.restore_original_limits()
 
 
 def one_thread_if(is_small: bool) -> AbstractContextManager[Any]:

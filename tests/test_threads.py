@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import torch
 from reference import rough
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from skrd import FCNNRegressor, PSBCClassifier, simulate
-from skrd._threads import one_thread_if
+from skrd._threads import one_thread_if, torch_threads_only
 
 
 @pytest.fixture(autouse=True)
@@ -64,3 +65,16 @@ def test_the_limit_reaches_no_other_thread_and_ends_with_an_error():
 
     with ThreadPoolExecutor(1) as pool:  # a thread that has not used torch before
         assert pool.submit(limited).result() == (1, 2, 2)
+
+
+def test_overlapping_fits_leave_blas_as_it_was():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        first, second = torch_threads_only(), torch_threads_only()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert counts() == {1}
+        assert counts() == {2}

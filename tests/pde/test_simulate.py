@@ -247,8 +247,8 @@ def peak_bytes(function, *arguments, **options):
 )
 def test_memory_does_not_grow_with_the_steps(rate, options):
     law, u = f"u_t = {rate}", rough(2, 64, 64)
-    few, many = (peak_bytes(simulate, law, u, n, compile=False, **options) for n in (5, 40))
-    assert u.nbytes < many < few + 10 * u.nbytes
+    few, many = (peak_bytes(simulate, law, u, n, compile=False, **options) for n in (40, 80))
+    assert u.nbytes < many < few + 5 * u.nbytes
 
 
 def test_automatic_substeps_are_stable():
