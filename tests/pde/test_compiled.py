@@ -70,9 +70,11 @@ def test_a_build_with_wrong_values_is_neither_used_nor_kept(substeps, monkeypatc
 
 
 def test_a_large_volume_can_be_described_to_the_kernel(monkeypatch):
-    monkeypatch.setattr(_fused, "get_kernel", lambda *_: None)
-    u = np.ones((130, 130, 130), np.float32)
-    np.testing.assert_array_equal(simulate(LAW, u, ndim=3, substeps=1, compile=True), u)
+    monkeypatch.setattr(_fused, "get_kernel", asked := Mock(return_value=None))
+    u = rough(130, 130, 130).astype(np.float32)
+    result = simulate(LAW, u, ndim=3, substeps=1, compile=True)
+    np.testing.assert_allclose(result, step(u, 0.1, cubic(), ndim=3), atol=1e-6)
+    asked.assert_called_once()
 
 
 def test_a_threaded_kernel_with_every_kind_of_term(monkeypatch):

@@ -158,11 +158,12 @@ def test_u_and_p_stay_in_the_unit_interval_for_any_weights(options, size, seed):
         design.coefficients(weights, tensors(design.first_statistics(THIRDS)))
     )
     features = torch.tensor(rng.uniform(-0.5, 1.5, (9, np.prod(model.mesh.image))).clip(0, 1))
-    # These are the states themselves: `evolve` would clip them.
-    for state in [
-        *dynamics.states(model.initial_state(model.mesh.pictures(features))),
-        dynamics.phase(),
-    ]:
+    # These are the states themselves, since `evolve` would clip them. So would a logit, so each
+    # transport is also taken alone.
+    states = [model.initial_state(model.mesh.pictures(features))]
+    states += dynamics.states(states[0])
+    moved = [move(state) for move, state in zip(dynamics.transports, states, strict=False)]
+    for state in [*states, *moved, dynamics.phase()]:
         assert state.min() >= -1e-12
         assert state.max() <= 1 + 1e-12
 
