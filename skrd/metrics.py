@@ -9,9 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from ._threads import GRAIN
 from ._torch import as_array
 from ._validation import check_integer
 from .fcnn import FCNNRegressor
+from .fcnn._errors import Errors
+from .fcnn.data import spans_of
 
 __all__ = ["relative_l2_error", "rollout_scorer"]
 
@@ -35,15 +38,9 @@ def relative_l2_error(y_true: ArrayLike, y_pred: ArrayLike, *, center: bool = Tr
     true, predicted = as_array(y_true, "y_true"), as_array(y_pred, "y_pred")
     if true.shape != predicted.shape:
         raise ValueError(f"Expected equal shapes; got {true.shape} and {predicted.shape}.")
-    seen = ~np.isnan(true)
-    if not seen.any():
-        raise ValueError("y_true holds no value to compare with.")
-    true = true[seen].astype(float)
-    error = float(np.linalg.norm(predicted[seen] - true))
-    size = float(np.linalg.norm(true - true.mean() if center else true))
-    if size == 0:
-        return np.inf if error else 0.0
-    return error / size
+    true, predicted = true.reshape(1, 1, -1), predicted.reshape(1, 1, -1)
+    parts = spans_of((max(true.size, 1),), GRAIN)
+    return Errors.of((true[..., part], predicted[..., part]) for part in parts).relative_l2(center)
 
 
 def rollout_scorer(n_steps: int = 1) -> Callable[..., float]:

@@ -1,21 +1,24 @@
 """How time and memory grow with the job, and what a second worker gains."""
 
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from measure import best_time, time_and_memory, timed
 from movies import DX, solved
 from scipy.ndimage import gaussian_filter
-from sklearn.datasets import load_digits
+from sklearn.base import clone
+from sklearn.datasets import load_digits, make_classification
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from systems import with_noise
 
-from skrd import FCNNRegressor, PSBCClassifier, equations, extract_patches, simulate
-from skrd.datasets import load_mnist, make_snapshots
+from skrd import Equation, FCNNRegressor, PSBCClassifier, equations, extract_patches, simulate
+from skrd.datasets import load_mnist, make_initial_condition, make_snapshots
+from skrd.metrics import relative_l2_error, rollout_scorer
 
 LAW = equations.allen_cahn()
 FISHER, DT = "u_t = D Δu + r u (1 - u/K)", 0.1
@@ -92,11 +95,20 @@ def forecasts():
     def labelled(k):
         return xarray.DataArray(wide(k), dims=("time", "x", "y"))
 
+    def rows(k):
+        return wide(k).reshape(31, -1)
+
+    @cache
+    def pipeline(k):
+        steps = FunctionTransformer(np.asarray), regressor(grid_shape=wide(k).shape[1:])
+        return make_pipeline(*steps).fit(rows(k)[:-1], rows(k)[1:])
+
     by_name = regressor().fit(labelled(1))
     return tenfold(
         {
             "predict, 31 fields of 40²": lambda k: model.predict(wide(k), 5),
             "predict, xarray": lambda k: by_name.predict(labelled(k), 5),
+            "predict, a pipeline": lambda k: pipeline(k).predict(rows(k)),
             "predict, 20 steps": lambda k: model.predict(wide(1), 20 * k),
             "predict with return_std": lambda k: written.predict(wide(k)[0], 10, return_std=True),
             "rollout, 30 frames": lambda k: model.rollout(wide(1)[0], 30 * k),
@@ -105,14 +117,85 @@ def forecasts():
             ),
             "score, an array": lambda k: model.score(wide(k)),
             "score, xarray": lambda k: by_name.score(labelled(k)),
+            "score, a pipeline": lambda k: pipeline(k).score(rows(k)[:-1], rows(k)[1:]),
+            "rollout_scorer(3)": lambda k: rollout_scorer(3)(model, wide(k)),
+        }
+    )
+
+
+def solves():
+    """One field of 100² or 320², and of 320² or 1000², where the work has left the cache."""
+
+    @cache
+    def start(side):
+        return 0.5 + gaussian_filter(np.random.default_rng(0).normal(size=(side, side)), 4)
+
+    def solve(sides, k, **options):
+        simulate(law, start(sides[k > 1]), dx=0.25, dt=0.3, compile=False, **options)
+
+    def differentiate(k):
+        step = law.to_torch(dx=0.25, dt=0.3)
+        step(torch.tensor(start((100, 320)[k > 1]))).sum().backward()
+
+    law = equations.fisher(0.3, 1)
+    calls = {
+        f"simulate, {sides[0]}², space_order={order}": partial(solve, sides, space_order=order)
+        for sides in [(100, 320), (320, 1000)]
+        for order in (2, "spectral")
+    }
+    return tenfold(calls | {"to_torch and its gradient, 100²": differentiate})
+
+
+def others():
+    """The Displays and the small functions."""
+    import matplotlib.pyplot as plt
+
+    from skrd import plot
+
+    def draw(display, *data, **options):
+        display.from_estimator(model, *data, **options).figure_.canvas.draw()
+        plt.close("all")
+
+    model = regressor().fit(wide(1))
+    pairs = make_snapshots(LAW, 1000, random_state=0)
+    return tenfold(
+        {
+            "DiagnosticDisplay": lambda k: draw(plot.DiagnosticDisplay, wide(k)),
+            "ResidualDisplay": lambda k: draw(plot.ResidualDisplay, wide(k)),
+            "RolloutDisplay": lambda k: draw(plot.RolloutDisplay, wide(k)[0], truth=wide(k)),
+            "make_snapshots, 100 pairs": lambda k: make_snapshots(LAW, 100 * k, random_state=0),
+            "a star on 300²": lambda k: make_initial_condition("star", (300, 300 * k)),
+            "relative_l2_error": lambda k: relative_l2_error(*(u[: 100 * k] for u in pairs)),
+            "extract_patches, 100 pairs": lambda k: extract_patches(*(u[: 100 * k] for u in pairs)),
+            "Equation, 90 terms": lambda k: str(
+                Equation("u_t = " + " + ".join(f"sin({i + 1} u)" for i in range(90 * k)))
+            ),
+        }
+    )
+
+
+def classifier():
+    """The classifier on MNIST, and on a table."""
+    X, _, y, _ = load_mnist()
+    table, labels = make_classification(20_000, random_state=0)
+    model = PSBCClassifier(max_iter=1).fit(X[:1000], y[:1000])
+    return tenfold(
+        {
+            "an epoch of 2000 images": lambda k: clone(model).fit(X[: 2000 * k], y[: 2000 * k]),
+            "partial_fit, 500 images": lambda k: clone(model).partial_fit(
+                X[: 500 * k], y[: 500 * k], range(10)
+            ),
+            "fit, a pipeline, 2000 rows": lambda k: make_pipeline(
+                StandardScaler(), PSBCClassifier(max_iter=5)
+            ).fit(table[: 2000 * k], labels[: 2000 * k]),
+            "predict_proba, 2000 images": lambda k: model.predict_proba(X[: 2000 * k]),
+            "evolve, 100 images": lambda k: model.evolve(X[: 100 * k]),
         }
     )
 
 
 def sizes():
-    """Snapshots that are one explicit step apart, or twenty, and the classifier."""
-    X, _, y, _ = load_mnist()
-    classifier = PSBCClassifier(max_iter=1).fit(X[:1000], y[:1000])
+    """Snapshots that are one explicit step apart, or twenty."""
     u0, u1 = make_snapshots(LAW, 1000, random_state=0)
     model, noisy = FCNNRegressor(compile=True).fit(u0[0], u1[0]), noisy_pairs(100)
     calls = {
@@ -127,12 +210,6 @@ def sizes():
         "FCNN rollout, 100 frames": lambda k: model.rollout(u0[:10], 1000 * k, 10),
         "FCNN score, 100 pairs": lambda k: model.score(u0[: 100 * k], u1[: 100 * k]),
         "simulate, 1000 steps": lambda k: simulate(LAW, u0[:10], 1000 * k, dx=0.01, dt=1e-5),
-        "extract_patches, 100 pairs": lambda k: extract_patches(u0[: 100 * k], u1[: 100 * k]),
-        "PSBC fit, an epoch of 6000": lambda k: PSBCClassifier(max_iter=1).fit(
-            X[: 6000 * k], y[: 6000 * k]
-        ),
-        "PSBC predict_proba, 6000": lambda k: classifier.predict_proba(X[: 6000 * k]),
-        "PSBC evolve, 100": lambda k: classifier.evolve(X[: 100 * k]),
     }
     return tenfold(calls)
 

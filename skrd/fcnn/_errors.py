@@ -25,16 +25,18 @@ class Errors(NamedTuple):
         shares = np.divide(misfit, spread, out=np.sign(misfit), where=spread > 0)
         return float(1 - shares.mean())
 
-    def relative_l2(self) -> float:
+    def relative_l2(self, center: bool = True) -> float:
         """Return the `relative_l2_error` of all the values together."""
         misfit, spread = self._totals(np.ones(len(self.mean)), axis=None)
+        if not center:
+            spread = np.sum(self.spread + self.n_seen * self.mean**2)
         return float(np.sqrt(misfit / spread)) if spread else np.inf if misfit else 0.0
 
     def _totals(self, weights: np.ndarray, axis: int | None) -> tuple[np.ndarray, np.ndarray]:
         """The whole spread is that within samples plus that between them."""
         weights = weights[:, None]
         if not (counts := weights * self.n_seen).sum(axis).all():
-            raise ValueError("The later frames hold no value to compare a forecast with.")
+            raise ValueError("The true fields hold no value to compare a forecast with.")
         between = counts * (self.mean - np.average(self.mean, axis, counts)) ** 2
         return np.sum(weights * self.misfit, axis), np.sum(weights * self.spread + between, axis)
 
@@ -46,7 +48,7 @@ def _sums(true: np.ndarray, forecast: np.ndarray) -> np.ndarray:
     mean = true.sum(axis=2, dtype=float, where=~unseen) / np.maximum(count, 1)
     sums = [count, mean]
     for other in (mean[..., None], forecast):
-        gaps = true - other
+        gaps = np.subtract(true, other, dtype=float)
         gaps[unseen] = 0
         sums.append(np.einsum("ijk,ijk->ij", gaps, gaps))
     return np.array(sums)

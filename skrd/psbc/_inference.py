@@ -38,12 +38,13 @@ def trajectory(module: PSBCModule, X: np.ndarray) -> np.ndarray:
     check_memory(4 * np.prod(shape, dtype=float), f"States of shape {shape}", "Pass fewer samples.")
     result = np.empty(shape, np.float32)
     for out, scaled in _chunks(module, X, result):
-        out[:, 0] = scaled[: len(out), None].numpy(force=True)
+        out[:, 0] = scaled[: len(out), None].clamp(0, 1).numpy(force=True)
         for step, state in enumerate(dynamics.states(module.initial_state(scaled)), 1):
             cells = model.mesh.cell_of_feature(state.shape[2:])
             channels = np.arange(model.n_channels) % state.shape[1]
-            out[:, step] = state[: len(out)].flatten(2).numpy(force=True)[:, channels][..., cells]
-    return result.clip(0, 1, out=result)  # transport is exact to rounding only
+            values = state[: len(out)].flatten(2).clamp(0, 1)  # transport is exact to rounding only
+            out[:, step] = values.numpy(force=True)[:, channels].take(cells, axis=2)
+    return result
 
 
 def _chunk_size(model: Architecture) -> int:

@@ -172,7 +172,9 @@ def test_scores_summed_in_chunks_are_those_of_all_cells():
         for s, seen in enumerate(~np.isnan(y.swapaxes(0, 1)))
     ]
     assert model.score(X, y, weights) == pytest.approx(np.mean(scores), rel=1e-9)
-    assert rollout_scorer()(model, X, y) == pytest.approx(-relative_l2_error(y, forecast), rel=1e-9)
+    error = np.sqrt(np.nanmean((forecast - y) ** 2) / np.nanvar(y))
+    assert -rollout_scorer()(model, X, y) == pytest.approx(error, rel=1e-9)
+    assert relative_l2_error(y, forecast) == pytest.approx(error, rel=1e-9)
     with pytest.raises(ValueError, match="no value to compare"):
         model.score(X[:2], y[:2], [0, 1])
 

@@ -8,6 +8,7 @@ TIME_LAST = "Time must be the first axis: use np.moveaxis(movie, -1, 0)."
 IMAGE_WIDTH = 16  # cells; beside two axes as long as this, one of 3 or 4 is taken for colours
 ALIKE = 1.5  # the factor within which two axes of one image vary alike
 N_LOOKED_AT = 64  # cells along each axis
+WILD = 0.01  # the share of values at each end that may be hot pixels, and would hide any trend
 
 
 def refuse_mistaken_field(X: np.ndarray, y: np.ndarray) -> None:
@@ -57,6 +58,7 @@ def refuse_time_last(movie: Any) -> None:
     values = np.asarray(movie[::step, ::step, :: -(-movie.shape[2] // N_LOOKED_AT)], float)
     if not np.isfinite(values).all():
         return
+    values = values.clip(*np.quantile(values, [WILD, 1 - WILD]))
     changes = np.array(
         [
             [np.abs(field[lag:] - field[:-lag]).mean() for lag in (1, 2, 4)]

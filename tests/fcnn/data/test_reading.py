@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import torch
 import xarray as xr
+from benchmarks.recovery import make_case
 from reference import movie, pair, rough, smooth
 
 from skrd.fcnn.data import Reader, Series, extract_patches, read_snapshots
@@ -182,6 +183,12 @@ def test_a_dask_array_is_read_only_where_asked():
     blocks.clear()
     series.read(slice(2, 4))
     assert sorted(blocks) == [(2, 0, 0), (3, 0, 0)]
+
+
+def test_hot_pixels_do_not_make_time_seem_to_be_last():
+    frames = make_case("drift", 146).u
+    assert frames.shape == (40, 40, 41)
+    assert read_snapshots(frames).series[0].grid == (40, 41)
 
 
 SQUARE = np.moveaxis(movie(smooth(32, 32), 12), 0, -1)
