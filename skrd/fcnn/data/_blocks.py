@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.ndimage import distance_transform_edt, uniform_filter
 
-from ._gaps import fill_gaps, in_large_holes
+from ._mending import mend
 from ._series import Series
 
 MAX_LENGTH = 1024  # frames, or cells along an axis, since the windows are dense matrices
-HOLE_RAMP = 4  # cells and frames over which the weight rises from a hole; a step would add noise
 
 
 @dataclass(frozen=True)
@@ -24,10 +22,11 @@ class Block:
     frames: torch.Tensor  # with the gaps filled
     times: np.ndarray  # (n_runs, n_frames)
     gain: torch.Tensor  # on the noise of each value: 0 if it was not seen, and more next to a gap
-    weight: torch.Tensor | None  # of each cell and interval: 0 in holes and outside the mask
     mask: np.ndarray | None
     cells: tuple[slice, ...]  # its place in the whole grid
     whole_grid: tuple[int, ...]
+    weight: torch.Tensor | None = None  # of each cell and interval: 0 in holes and outside the mask
+    doubt: torch.Tensor | None = None  # the likely error of each filled value
 
     @property
     def grid(self) -> tuple[int, ...]:
@@ -49,11 +48,14 @@ class Block:
         starts = np.linspace(0, self.times.shape[1] - length, 3).astype(int)
 
         def runs(values: Any, n: int = length) -> Any:
-            return np.concatenate([values[:, start : start + n] for start in starts])
+            return None if values is None else torch.cat([values[:, i : i + n] for i in starts])
 
-        weight = None if self.weight is None else torch.from_numpy(runs(self.weight, length - 1))
-        frames, gain = (torch.from_numpy(runs(values)) for values in (self.frames, self.gain))
-        return replace(self, frames=frames, times=runs(self.times), gain=gain, weight=weight)
+        return replace(
+            self,
+            times=runs(torch.from_numpy(self.times)).numpy(),
+            weight=runs(self.weight, length - 1),
+            **{name: runs(getattr(self, name)) for name in ("frames", "gain", "doubt")},
+        )
 
 
 @dataclass(frozen=True)
@@ -74,41 +76,26 @@ class Piece:
         return float(np.nansum((last - first) ** 2))
 
     def read(self, mask: np.ndarray | None) -> Block:
+        """Fill the gaps, and give no weight to those too wide to fill well."""
         values = np.stack([series.read(cells=self.cells) for series in self.runs])
         times = np.array([series.times for series in self.runs])
-        return block_of(
-            values, times, None if mask is None else mask[self.cells], self.cells, self.runs[0].grid
+        frames, mask = torch.from_numpy(values), None if mask is None else mask[self.cells]
+        ones = frames.new_ones(*values.shape[:3], *[1] * len(self.cells))
+        block = Block(frames, times, ones, mask, self.cells, self.runs[0].grid)
+        if not np.isnan(values.sum()):
+            return block
+        bounds = (series.bounds(self.cells) for series in self.runs)
+        mended = [mend(run, own, mask) for run, own in zip(values, bounds, strict=True)]
+        frames, gain, weight, doubt = map(
+            torch.from_numpy, map(np.stack, zip(*mended, strict=True))
         )
-
-
-def block_of(
-    values: np.ndarray,
-    times: np.ndarray,
-    mask: np.ndarray | None,
-    cells: tuple[slice, ...],
-    whole_grid: tuple[int, ...],
-) -> Block:
-    """Fill the gaps in `values`, and give no weight to those too wide to fill well."""
-    seen, frames = ~np.isnan(values), torch.from_numpy(values)
-    if seen.all():
-        ones = frames.new_ones(*values.shape[:3], *[1] * len(cells))
-        return Block(frames, times, ones, None, mask, cells, whole_grid)
-    inside = np.ones(values.shape[3:], bool) if mask is None else mask
-    nearest = distance_transform_edt(~inside, return_distances=False, return_indices=True)
-    weights, gains = np.empty((*times.shape, 1, *inside.shape)), seen.astype(float)
-    for run, weight, gain in zip(values, weights, gains, strict=True):
-        run[:] = run[(..., *nearest)]  # so that the outside brings no edge of its own
-        holes = in_large_holes(np.isnan(run).any(axis=1))
-        distance = distance_transform_edt(~holes) if holes.any() else np.inf
-        weight[:, 0] = inside * np.sin(np.pi / 2 * np.minimum(distance / HOLE_RAMP, 1)) ** 2
-        for s in range(run.shape[1]):
-            # A filled value repeats the noise of its neighbours, so each of those counts for more.
-            share = uniform_filter((np.isnan(run[:, s]) & ~holes) * 1.0, HOLE_RAMP + 1)
-            gain[:, s] /= 1 - share.clip(max=0.5)
-            run[:, s] = fill_gaps(run[:, s])
-    weights = np.minimum(weights[:, 1:], weights[:, :-1])
-    ramp = None if (weights == 1).all() else torch.from_numpy(weights)
-    return Block(frames, times, torch.from_numpy(gains), ramp, mask, cells, whole_grid)
+        return replace(
+            block,
+            frames=frames,
+            gain=gain,
+            weight=None if (weight == 1).all() else weight,
+            doubt=doubt if doubt.any() else None,
+        )
 
 
 def cut(movies: list[Series], tiled: bool, n_values: int, n_frames: int) -> list[Piece]:

@@ -12,18 +12,19 @@ ORDERS = (2, 4)  # of differences: the higher follows clean data better, and the
 REACH = 6  # cells from the nearest known value; deeper ones just copy it
 
 
-def fill_gaps(movie: np.ndarray) -> np.ndarray:
+def fill_gaps(movie: np.ndarray, rank: int = 0) -> np.ndarray:
     """Return a copy of `movie`, ``(n_frames, *grid)``, with NaN filled as smoothly as can be.
 
     The fill minimises squared differences, and leans most on the axes along which the known values
     are smoothest. In a densely sampled movie that is time. The normal equations are solved by
-    conjugate gradients on the missing cells alone, so a few gaps cost little.
+    conjugate gradients on the missing cells alone, so a few gaps cost little. With a `rank` of 1,
+    the second best order of differences is used, which shows how uncertain the fill is.
     """
     values = np.array(movie, float, order="C")
     missing = np.isnan(values)
     if missing.all() or not missing.any():
         return np.nan_to_num(values)
-    stencils = _stencils(values)
+    stencils = _stencils(values, rank)
     unknown = _start_from_nearest(values, missing)
     if not stencils:
         return values
@@ -48,7 +49,7 @@ def in_large_holes(missing: np.ndarray) -> np.ndarray:
     return binary_dilation(cores, block, iterations=3)
 
 
-def _stencils(values: np.ndarray) -> dict[int, np.ndarray]:
+def _stencils(values: np.ndarray, rank: int) -> dict[int, np.ndarray]:
     """Return for each axis the difference that best predicts a known value, over its error."""
     best: dict[int, tuple[float, int]] = {}
     for axis in range(values.ndim):
@@ -60,7 +61,7 @@ def _stencils(values: np.ndarray) -> dict[int, np.ndarray]:
                     (known @ known / len(known) / math.comb(order, order // 2) ** 2, order)
                 )
         if errors:
-            best[axis] = min(errors)
+            best[axis] = sorted(errors)[min(rank, len(errors) - 1)]
     top = max((error for error, _ in best.values()), default=0.0) or 1.0
     return {
         axis: np.diff(np.eye(order + 1), order)[:, 0]

@@ -1,6 +1,6 @@
 """Frames that follow one another in time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +42,16 @@ class Series:
     def read(self, frames: slice = slice(None), cells: tuple[slice, ...] = ()) -> np.ndarray:
         """Return new float64 ``(n, n_species, *cells)``, with NaN for each value not seen."""
         return self.frames.read(frames, cells, np.float64)
+
+    def bounds(self, cells: tuple[slice, ...]) -> np.ndarray:
+        """Return the least and the most that each clipped value can be, along a first axis."""
+        if self.frames.limits is None:
+            return np.reshape([-np.inf, np.inf], (2, *[1] * self.frames.ndim))
+        values = replace(self.frames, limits=None).read(slice(None), cells, np.float64)
+        low, high = self.frames.limits.reshape(2, -1, *[1] * len(self.grid))
+        return np.stack(
+            [np.where(values >= high, high, -np.inf), np.where(values <= low, low, np.inf)]
+        )
 
     def part(self, frames: slice) -> Self:
         """Return some of the frames as a series of their own, without reading them."""

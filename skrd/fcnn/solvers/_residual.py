@@ -70,7 +70,8 @@ class Residual(ABC):
         """Return what the law would explain in addition under other schemes.
 
         "space" is the five-point scheme less the continuous law, and "time" is Euler's error for
-        steps of one interval. "quadrature" is the likely error of Q.
+        steps of one interval. "quadrature" is the likely error of Q, and "gaps" that of the
+        values that were filled in.
         """
 
     @cached_property

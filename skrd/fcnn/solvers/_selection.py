@@ -1,6 +1,7 @@
 """One round of choosing by the score: the terms or the rival, a fixed source, and the scheme."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, product, repeat
@@ -58,8 +59,10 @@ class Errors(NamedTuple):
             return cls(problem.first_scheme, {}, has_law=False)
         each = [{} if problem.is_rough else own.scheme_errors(model) for own in residuals]
         is_fixed = problem.kind is Shooting and problem.settings.substeps
-        names = [name for name in each[0] if all(name in own for own in each) and not is_fixed]
-        return cls(model.scheme, {name: across_blocks(own[name] for own in each) for name in names})
+        names = [] if is_fixed else dict.fromkeys(chain(*each))
+        zeros = [Measured(*np.zeros((2, *own.own_change.shape))) for own in residuals]
+        columns = {name: across_blocks(map(dict.get, each, repeat(name), zeros)) for name in names}
+        return cls(model.scheme, columns)
 
     def systems(self, tables: list[Table], whitening: Whitening) -> list[System]:
         systems = [table.system(whitening, list(self.columns.values())) for table in tables]
@@ -81,18 +84,18 @@ class Errors(NamedTuple):
         )
 
     def _squares(self, system: System) -> tuple[float, float, float]:
-        """Return the sums of squares of the change and of the errors that no scheme removes."""
-        squares = dict(
-            zip(reversed(self.columns), np.sum(system.matrix[:, ::-1] ** 2, axis=0), strict=False)
-        )
-        return system.target @ system.target, squares.get("space", 0), squares.get("quadrature", 0)
+        """Return the sums of squares of the change, of errors in space, and of the quadrature's."""
+        sizes = np.sum(system.matrix[:, ::-1] ** 2, axis=0)
+        squares = defaultdict(float, zip(reversed(self.columns), sizes, strict=False))
+        in_space = squares["space"] + squares["gaps"]
+        return system.target @ system.target, in_space, squares["quadrature"]
 
 
 def select_terms(
     tables: dict[Library, list[Table]], whitening: Whitening, errors: Errors, may_have_source: bool
 ) -> Selection:
     """Search each library, with and without a fixed source."""
-    selections = []
+    selections, sourceless = [], {}
     for has_source, (library, own) in product((False, True)[: 1 + may_have_source], tables.items()):
         systems = errors.systems(own, replace(whitening, has_source=has_source))
         marginal = [system.without_nuisance(len(errors.columns)) for system in systems]
@@ -101,14 +104,21 @@ def select_terms(
         )
         scheme, values, selection.shifts = _choose_scheme(systems, subsets, errors)
         selection.model = replace(selection.model, values=values, scheme=scheme)
-        excess = sum(s.solve(own).excess for s, own in zip(marginal, subsets, strict=True))
-        errors.assess(selection, systems, excess)
+        errors.assess(selection, systems, _excess(marginal, subsets))
+        plain, tolerance = sourceless.setdefault(library, (marginal, selection.tolerance))
+        # A free field soaks up any slow error of the scheme, so it must explain more than those.
+        if has_source and _excess(plain, subsets) <= tolerance:
+            continue
         # Each run of frames has a field of its own projected out.
         selection.score += (
             SOURCE_PRICE * has_source * sum(own.weight.shape[1] for own in whitening.blocks)
         )
         selections.append(selection)
     return best_of(selections)
+
+
+def _excess(systems: list[System], subsets: list[Subset]) -> float:
+    return sum(system.solve(own).excess for system, own in zip(systems, subsets, strict=True))
 
 
 def best_of(selections: list[Selection]) -> Selection:
@@ -204,9 +214,9 @@ def _choose_scheme(
             "time": time - (1 / base.substeps if isinstance(base.substeps, int) else 0),
         }
         amounts = np.array([-has.get(name, 0.0) for name in names] + [1.0])
-        if "quadrature" in names:  # of unknown size, under a standard normal prior
-            own = left[:, names.index("quadrature")]
-            amounts[names.index("quadrature")] = -own @ left @ amounts / (own @ own + 1)
+        for i in (i for i, name in enumerate(names) if name not in has):
+            own = left[:, i]  # of unknown size, under a standard normal prior
+            amounts[i] = -own @ left @ amounts / (own @ own + 1)
         return amounts
 
     def score(space: float, time: float) -> float:

@@ -81,6 +81,9 @@ class WeakForm(Residual):
         rules = np.stack([euler, self._rules[1] - self.quadrature])
         own = self._measured(partial(self.drive, model), rules, grid)
         errors = {"time": own.map(lambda x: x[0]), "quadrature": own.map(lambda x: x[1])}
+        if (doubt := self.block.doubt) is not None:
+            moved = (self.rows(model, self.block.frames + doubt) - self.rows(model)).numpy()
+            errors["gaps"] = Measured(moved, 0 * moved)
         if grid.is_spectral:
             stencil = model.solved_with(space_order=2)
             errors["space"] = self.measure(
