@@ -92,9 +92,10 @@ def zeros_like(like: torch.Tensor, *shape: int) -> torch.Tensor:
     """Return zeros of the type and on the device of `like`, starting on a cache line."""
     if like.device.type != "cpu":
         return like.new_zeros(shape)
-    # NumPy asks for huge pages, which makes the first touch of a large buffer far quicker.
+    # NumPy asks for huge pages, which makes the first touch of a large buffer far quicker. That
+    # touch must be a write: a page that is read first is copied later, while all threads wait.
     size = math.prod(shape)
-    memory = torch.from_numpy(np.zeros(size + 64, like.numpy().dtype))
+    memory = torch.from_numpy(np.full(size + 64, 0, like.numpy().dtype))
     start = -memory.data_ptr() % 64 // memory.element_size()
     return memory[start : start + size].view(shape)
 

@@ -210,3 +210,10 @@ def test_cosines_decay_exactly(n, side, axes):
     dx, boundary = np.take([places[1] - places[0], 1 / 8], axes), np.take([side, "periodic"], axes)
     result = simulate("u_t = Δu", u, dt=dt, dx=dx, boundary=boundary, space_order="spectral")
     np.testing.assert_allclose(result, expected, atol=1e-10)
+
+
+def test_a_grid_with_more_modes_than_are_weighted_at_a_time():
+    u, k = rough(400, 400), 2 * np.pi * np.fft.fftfreq(400)
+    expected = np.fft.ifft2(np.fft.fft2(u) * np.exp(-np.add.outer(k**2, k**2))).real
+    result = simulate("u_t = Δu", u, boundary="periodic", space_order="spectral")
+    np.testing.assert_allclose(result, expected, atol=1e-13)

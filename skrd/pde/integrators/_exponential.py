@@ -23,6 +23,7 @@ from ._split import Derivatives
 from ._system import System
 
 N_PAST = 4
+PHI_VALUES = 2**16  # at a time, so that the many temporaries of φ stay in the cache
 SERIES_BELOW, N_SERIES_TERMS = 0.1, 6  # here both the series and the closed form are good to 1e-11
 _FACTORIALS = factorial(np.arange(N_PAST + N_SERIES_TERMS + 1))
 
@@ -73,10 +74,7 @@ class Exponential:
         if state is not self._state or not self._times:
             self._accept(state, time)
         if abs(h - self._h) > 1e-12 * h:
-            self._h, self._stack = h, self._reusable(self._stack)
-            for row, phi in enumerate(_phi(self._linear * h)):
-                self._stack[row] = phi
-            self._weights = self._stack.unbind()
+            self._set_step(h)
         n = len(self._times)
         to_powers, newton = _polynomials(tuple(round((t - time) / h, 11) for t in self._times))
         *powers, expected = _combine(
@@ -92,6 +90,15 @@ class Exponential:
         )
         corrected = self._modes.inverse(self._trial)
         return corrected, corrected - predicted
+
+    def _set_step(self, h: float) -> None:
+        self._h, self._stack = h, self._reusable(self._stack)
+        linear, rows = self._linear.flatten(), self._stack.flatten(1)
+        size = PHI_VALUES if linear.is_cpu and not self._system.is_plain else len(linear)
+        for first in range(0, len(linear), size):
+            for row, phi in enumerate(_phi(linear[first : first + size] * h)):
+                rows[row, first : first + size] = phi
+        self._weights = self._stack.unbind()
 
     def _accept(self, state: torch.Tensor, time: float) -> None:
         self._state, self._spectrum = state, self._trial
