@@ -107,7 +107,9 @@ def select_terms(
         errors.assess(selection, systems, _excess(marginal, subsets))
         plain, tolerance = sourceless.setdefault(library, (marginal, selection.tolerance))
         # A free field soaks up any slow error of the scheme, so it must explain more than those.
-        if has_source and _excess(plain, subsets) <= tolerance:
+        constants = (np.flatnonzero(library.degrees[t.places] == 0).tolist() for t in own)
+        with_constants = [(*subset, *one) for subset, one in zip(subsets, constants, strict=True)]
+        if has_source and _excess(plain, with_constants) <= tolerance + PRICE:
             continue
         # Each run of frames has a field of its own projected out.
         selection.score += (
@@ -180,7 +182,7 @@ def gather(
         sum(choice.score for choice in best),
         sum(system.floor for system in systems),
         [
-            (model_of([*best[:i], other, *best[i + 1 :]]), other.score - best[i].score)
+            (model_of([*best[:i], other, *best[i + 1 :]]), systems[i].lead(best[i], other))
             for i, choices in enumerate(ranked)
             for other in choices[1:N_RIVALS]
         ],
@@ -234,9 +236,11 @@ def _choose_scheme(
             count = max(round(1 / amount), 1)
             options[2, count] = score(1, 1 / count) + PRICE + RARITY_PRICE
     order, steps = min(options, key=options.__getitem__)
-    shifts = {name: value[:, i] for i, name in enumerate(names) if name != "time"}
+    chosen = weights(order == 2, 0 if isinstance(steps, str) else 1 / steps)
+    # The root mean square of each amount, given the data.
+    sizes = dict(zip(names, np.sqrt(chosen**2 + 1 / (np.sum(left**2, axis=0) + 1)), strict=False))
     if "space" in names:
         odds = expit((options[2, "auto"] - options["spectral", "auto"]) / 2)
-        shifts["space"] = shifts["space"] * math.sqrt(odds * (1 - odds)) * (steps == "auto")
-    chosen = weights(order == 2, 0 if isinstance(steps, str) else 1 / steps)
+        sizes["space"] = math.sqrt(odds * (1 - odds)) * (steps == "auto")
+    shifts = {name: sizes[name] * value[:, i] for i, name in enumerate(names) if name != "time"}
     return replace(base, space_order=order, substeps=steps), value @ chosen, shifts

@@ -1,6 +1,7 @@
 """The subset of terms with the best score, by best-first search from backward elimination."""
 
 import heapq
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -64,6 +65,19 @@ class System:
             return 1.0
         left = self.noise[:, -1] - self.noise[:, members] @ (coef / self.norms[members])
         return min(max(left @ left, 1 / MAX_CARRIED), MAX_CARRIED)
+
+    def lead(self, best: Choice, rival: Choice) -> float:
+        """Return how much worse a rival scores, beyond what chance gives if both laws are true.
+
+        Two sums of m squares whose noises have the correlation ρ differ with the variance
+        ``4 m (1 - ρ²)``. That is 0 for laws that carry noise alike (as in Vuong, 1989).
+        """
+        gap = rival.score - best.score
+        if self.noise is None:
+            return gap
+        a, b = (self.noise[:, -1] - self.noise[:, c.subset] @ c.values for c in (best, rival))
+        apart = max(1 - (a @ b) ** 2 / ((a @ a) * (b @ b) + 1e-300), 0)
+        return max(gap - math.sqrt(2 * PRICE * -self.offset * apart), 0)
 
     @property
     def slack(self) -> float:
