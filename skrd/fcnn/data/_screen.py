@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ._bad_frames import Run
-from ._clipping import MIN_PILE, is_clipped
-from ._profile import Profile, profile_of
+from ._bad_frames import find_bad_frames
+from ._clipping import is_clipped
+from ._dropped_frames import Gap, find_gaps
+from ._profile import Profile, Steps, extremes, profile_of
 from ._snapshots import Recording, Snapshots
+from ._yardsticks import ENOUGH, USUAL
 
 SENTENCES = {
     "blank": "is blank, and was left out.",
@@ -55,15 +57,18 @@ def screen(snapshots: Snapshots, n_jobs: int | None = None) -> tuple[Snapshots, 
 
 
 def _without_outliers(recording: Recording, profile: Profile, omissions: Omissions) -> Recording:
-    frames = recording.frames
-    places, defective = profile.outliers, profile.defective
-    frame, cell = np.divmod(places, defective.size)
-    frames = replace(frames, outliers=np.sort(frames.numbers[frame] * defective.size + cell))
-    if defective.any():
-        hidden = defective if frames.hidden is None else defective | frames.hidden
+    """A stuck or hot pixel agrees with itself in time, but its usual surprise in space is wild."""
+    frames, size = recording.frames, math.prod(recording.frames.shape[1:])
+    cells, times_wild = np.unique(profile.spikes % size, return_counts=True)
+    defective = cells[(times_wild > 1) & (times_wild >= (1 - USUAL) * len(frames))]
+    frame, cell = np.divmod(profile.outliers[~np.isin(profile.outliers % size, defective)], size)
+    frames = replace(frames, outliers=np.sort(frames.numbers[frame] * size + cell))
+    if len(defective):
+        hidden = np.full(frames.shape[1:], False if frames.hidden is None else frames.hidden)
+        hidden.flat[defective] = True
         frames = replace(frames, hidden=hidden)
-    omissions.values["outliers"] += len(places)
-    omissions.values["in stuck or hot pixels"] += int(defective.sum()) * len(frames)
+    omissions.values["outliers"] += len(frame)
+    omissions.values["in stuck or hot pixels"] += len(defective) * len(frames)
     return replace(recording, frames=frames)
 
 
@@ -79,18 +84,21 @@ def _without_bad_frames(
         len(frames.sources[0]) - 1
     )
     for span in (span for span in recording.runs if span.stop - span.start > 2):
-        steps = profile.steps[span.start : span.stop - 1]
-        run = Run(frames.take(span), steps, profile.spans[span], resolution)
-        run.take_out_bad_frames(times[span])
-        notes = {frame: SENTENCES[cause] for frame, cause in run.causes.items()}
-        gaps = {} if snapshots.has_times else run.gaps()
-        for frame, (length, is_sure) in gaps.items():
-            notes[frame] = _gap_sentence(length, is_sure)
-        for frame, cause in run.causes.items():
+        inner = slice(span.start, span.stop - 1)
+        steps = Steps(profile.sums[inner], profile.thumbnails[inner].copy())
+        causes = find_bad_frames(
+            frames.take(span), steps, profile.spans[span], times[span], resolution
+        )
+        for frame in causes:
+            steps.thumbnails[max(frame - 1, 0) : frame + 1] = np.nan
+        gaps = {} if snapshots.has_times else find_gaps(steps.thumbnails)
+        notes = {frame: SENTENCES[cause] for frame, cause in causes.items()}
+        notes |= {frame: _gap_sentence(*gap) for frame, gap in gaps.items()}
+        for frame, cause in causes.items():
             kept[span.start + frame] = False
             # The copy may have been put in, or may have taken the place of a frame.
             if cause == "repeated" and not snapshots.has_times and frame + 1 < len(times[span]):
-                gaps[frame + 1] = 0, False
+                gaps[frame + 1] = Gap(0, False)
         for frame, (length, is_sure) in gaps.items():
             times[span][frame:] += (round(length) - 1) * snapshots.dt
             follows[span.start + frame] = is_sure
@@ -120,11 +128,11 @@ def _gap_sentence(length: float, is_sure: bool) -> str:
 def _without_clipped(
     recording: Recording, spans: np.ndarray, piles: np.ndarray, omissions: Omissions
 ) -> Recording:
-    span = np.array([np.fmin.reduce(spans[:, 0]), np.fmax.reduce(spans[:, 1])])
-    counts = np.sum(piles * (spans == span), axis=0)
+    span, counts = extremes(spans, piles)
     limits = np.full(span.shape, [[-np.inf], [np.inf]])
-    for side, s in np.argwhere(counts >= MIN_PILE):
-        if is_clipped(recording, s, span[side, s], span[1, s] - span[0, s]):
+    for side, s in np.argwhere(counts >= ENOUGH):
+        is_held = spans[:, side, s] == span[side, s]
+        if is_clipped(recording, s, span[side, s], span[1, s] - span[0, s], is_held):
             limits[side, s] = span[side, s]
             omissions.values["clipped at the sensor's limit"] += int(counts[side, s])
     if np.isinf(limits).all():

@@ -110,6 +110,23 @@ def test_a_dead_value_in_one_pair(frame):
     assert np.isnan(snapshots.pairs[0].before).sum() == 1 - frame
 
 
+def test_growth_does_not_make_a_hot_pixel_in_the_first_frame_a_seed():
+    growth = run(0.02 * np.exp(smooth(40, 40)), 4, 0.1, logistic, 40)
+    for cell in np.random.default_rng(0).integers(40, size=(20, 2)):
+        frames = noisy(growth, "white", 0.01)
+        frames[0, *cell] = 3
+        assert np.argwhere(gaps_of(screened(frames)[0])).tolist() == [[0, *cell]]
+
+
+@pytest.mark.parametrize("share", [0.005, 0.03])
+def test_a_start_of_many_seeds_is_real(share):
+    start = 1.0 * (np.random.default_rng(0).random((60, 60)) < share)
+    frames = noisy(run(start, 10, 0.2, logistic, 5), "white", 0.01)
+    assert not screened(frames)[1]
+    frames[0, 7, 7] = 30
+    assert np.argwhere(gaps_of(screened(frames)[0])).tolist() == [[0, 7, 7]]
+
+
 @pytest.mark.parametrize("spoil", [np.zeros_like, lambda u: 0 * u + 0.5, lambda u: u + 0.2])
 def test_a_stuck_or_hot_pixel(spoil):
     frames = noisy(FISHER, "white", 0.02)
@@ -175,6 +192,38 @@ def test_dropped_frames_mend_the_times(dropped, level):
     assert not screened(FISHER[true_times], times=true_times)[1]
 
 
+@pytest.mark.parametrize(("shape", "level"), [((40, 40), 0.4), ((400, 400), 3)])
+def test_a_dropped_frame_far_below_the_noise_of_one_cell(shape, level):
+    frames = noisy(np.kron(FISHER, np.ones(np.array(shape) // 40)), "white", level)
+    assert not screened(frames)[1]
+    (sentence,) = screened(np.delete(frames, 9, axis=0))[1].frames
+    assert sentence.startswith("Frame 9 ")
+
+
+def test_a_frame_dropped_before_the_last():
+    assert screened(np.delete(FISHER, 18, axis=0))[0].series[0].times[-1] == 19
+
+
+def test_a_repeat_with_noise_of_its_own_is_named_and_its_neighbours_are_not():
+    (sentence,) = screened(noisy(FISHER[[*range(8), *range(7, 20)]], "white", 0.03))[1].frames
+    assert sentence.startswith("Frame 8 ")
+    assert "repeated" in sentence
+
+
+@pytest.mark.parametrize("level", [0, 0.02])
+@pytest.mark.parametrize("missing", [np.s_[2, :, :20], np.s_[9], np.s_[::2, 5:30:3]])
+def test_missing_values_spoil_no_frame(missing, level):
+    frames = noisy(FISHER, "white", level)
+    frames[missing] = np.nan
+    assert not screened(frames, nan_policy="omit")[1]
+
+
+@pytest.mark.parametrize("grid", [(3,), (3, 30), (3, 3, 4)])
+@pytest.mark.parametrize("n_frames", [2, 3, 5, 30])
+def test_tiny_movies_of_noise_are_left_alone(n_frames, grid):
+    assert not screened(np.random.default_rng(0).normal(size=(n_frames, *grid)))[1]
+
+
 def test_a_repeated_frame_cuts_the_series_among_shuffled_pairs():
     frames = noisy(FISHER, "white", 0.05)[[*range(8), *range(7, 20)]]
     order = np.random.default_rng(0).permutation(20)
@@ -230,7 +279,9 @@ def test_large_frames_are_screened_in_tiles():
     wild = np.zeros(u.shape, bool)
     wild[rows % 5, rows, rows * 37 % 600] = True
     (recording,) = read_snapshots(u + 5 * wild, ndim=2).parts
-    np.testing.assert_array_equal(_profile.profile_of(recording).outliers, np.flatnonzero(wild))
+    np.testing.assert_array_equal(
+        np.sort(_profile.profile_of(recording).outliers), np.flatnonzero(wild)
+    )
 
 
 def test_workers_get_a_file_name_and_give_the_serial_result(monkeypatch, tmp_path):
