@@ -38,8 +38,10 @@ def relative_l2_error(y_true: ArrayLike, y_pred: ArrayLike, *, center: bool = Tr
     true, predicted = as_array(y_true, "y_true"), as_array(y_pred, "y_pred")
     if true.shape != predicted.shape:
         raise ValueError(f"Expected equal shapes; got {true.shape} and {predicted.shape}.")
+    if not true.size:
+        raise ValueError("y_true holds no value to compare with.")
     true, predicted = true.reshape(1, 1, -1), predicted.reshape(1, 1, -1)
-    parts = spans_of((max(true.size, 1),), GRAIN)
+    parts = spans_of((true.size,), GRAIN)
     return Errors.of((true[..., part], predicted[..., part]) for part in parts).relative_l2(center)
 
 

@@ -5,6 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._threads import GRAIN
+from .data import spans_of
+
 
 class Errors(NamedTuple):
     """Sums over the cells that were seen, each shaped ``(n_samples, n_species)``."""
@@ -17,7 +20,12 @@ class Errors(NamedTuple):
     @classmethod
     def of(cls, chunks: Iterable[tuple[np.ndarray, np.ndarray]]) -> Self:
         """Sum up pairs of true and forecast fields, ``(n, n_species, *grid)``."""
-        return cls(*np.concatenate([_sums(*chunk) for chunk in chunks], axis=1))
+        sums = [
+            _sums(true[part], forecast[part])
+            for true, forecast in chunks
+            for part in spans_of(true.shape, GRAIN)  # which stay in the cache
+        ]
+        return cls(*np.concatenate(sums, axis=1))
 
     def r2(self, weights: np.ndarray) -> float:
         """Return ``1 - misfit / spread``, averaged over species; `r2_score` of all the cells."""
