@@ -86,6 +86,8 @@ def _lengths(changes: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, n
     shares = np.arange(1, width + 1)[:, None] / (right - left)
     expected = before + shares[..., None] * (after - before)
     is_steady = (expected > 0) & (CLEAR * np.minimum(before, after) > expected)
+    # A path that turns by a right angle meanwhile looks fastest where it runs along the chord.
+    is_steady &= (np.nansum(changes[left] * changes[right], axis=(1, 2)) > 0)[:, None]
     lengths, n_free = own / np.where(is_steady, expected, np.nan), len(regions) - 1
     margins = stdtrit(n_free, 1 - FALSE_ALARM) * math.sqrt(n_free) * lengths[..., 1:].std(axis=2)
     excess = np.where(whole.any(axis=0), own - expected, np.nan)
