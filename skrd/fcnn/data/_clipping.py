@@ -35,12 +35,13 @@ def is_clipped(
     may_be_front = limit == 0 or len(np.unique(before[:1][before[:1] > 0])) == 1
     gaps = arrivals if may_be_front else np.r_[arrivals, departures]
     levels, counts = np.unique(both[both > 0], return_counts=True)
-    if not len(gaps) or np.sum(both == 0) < CLEAR * counts[0]:
+    if not len(gaps) or (pile := np.sum(both == 0)) < CLEAR * counts[0]:
         return False
     if (dtype := frames.sources[0].dtype).kind in "iu" and limit == np.iinfo(dtype).max:
         return True
     least, small, median, usual = np.quantile(gaps, [0, 1 - USUAL, 0.5, USUAL])
-    is_resolved = least < small and median > max(CLEAR * least, NEGLIGIBLE * spread)
+    depth = median * pile / len(gaps)  # how far a cell would go on, in the time that it stays
+    is_resolved = least < small and median > CLEAR * least and depth > NEGLIGIBLE * spread
     is_noisy = len(arrivals) < CLEAR * len(departures) < CLEAR**2 * len(arrivals)
     # A pile that stands apart from all other values is empty space, and no cut through them.
     is_apart = levels[0] > WILD * np.ptp(levels[:ENOUGH]) / len(levels[:ENOUGH])

@@ -143,6 +143,7 @@ def test_a_stuck_or_hot_pixel(spoil):
         (noisy(FISHER, "white", 0.05), 0.12, 0.7),
         (noisy(REAL["front"], "white", 0.02), 0, 1),
         (REAL["seed"][1:], None, 0.005),
+        (np.sin(LINE / 5) * np.linspace(1, 1.1, 200)[:, None], None, 0.9),
         (np.round(noisy(400 * FISHER, "white", 0.02)), None, 255),
     ],
 )
@@ -270,6 +271,10 @@ def test_flawed_experiments(data_folder, name, values, frames):
     _, omissions = screened(np.load(data_folder / "flawed" / f"{name}.npz")["u"])
     assert +omissions.values == values
     assert [sentence.split()[1] for sentence in omissions.frames] == frames
+
+
+def test_chaos_in_frames_far_apart_has_no_dropped_frames(data_folder):
+    assert not screened(np.load(data_folder / "kuramoto_sivashinsky_1d.npz")["u"][::4])[1]
 
 
 def test_large_frames_are_screened_in_tiles():
