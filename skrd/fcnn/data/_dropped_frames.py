@@ -22,7 +22,7 @@ from ._yardsticks import CLEAR, ENOUGH, FALSE_ALARM, NEARBY, quantile, windows
 
 class Gap(NamedTuple):
     length: float  # in usual intervals
-    is_sure: bool  # whether just one whole number agrees with that
+    is_sure: bool  # whether just one whole number agrees, and the pace is smooth over so many
 
 
 def find_gaps(changes: np.ndarray) -> dict[int, Gap]:
@@ -51,7 +51,9 @@ def find_gaps(changes: np.ndarray) -> dict[int, Gap]:
             h, bend = lengths[i], scatter[i] * (lengths[i] - 1) / excess[i]
             margin = np.maximum(margins[i], CLEAR * bend * h * (h + 1) * (h + 2) / 6)
             miss = np.abs(h - h.round())
-            is_sure = (miss < np.maximum(margin, 1 / 4)) & (margin < 1 - miss)
+            is_sure = (
+                (miss < np.maximum(margin, 1 / 4)) & (margin < 1 - miss) & (h.round() < NEARBY)
+            )
             gaps |= dict(enumerate(map(Gap, h.tolist(), is_sure.tolist()), i + 2))
         if width == 1:  # near the ends the chord's noise makes an interval look short
             is_short = (is_odd & (np.abs(lengths) + margins < 1 / 2)[:, 0])[1:-2]

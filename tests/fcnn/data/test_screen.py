@@ -143,7 +143,7 @@ def test_a_stuck_or_hot_pixel(spoil):
         (noisy(FISHER, "white", 0.05), 0.12, 0.7),
         (noisy(REAL["front"], "white", 0.02), 0, 1),
         (REAL["seed"][1:], None, 0.005),
-        (np.sin(LINE / 5) * np.linspace(1, 1.1, 200)[:, None], None, 0.9),
+        (smooth(40, 40) * np.linspace(1, 1.1, 200)[:, None, None], None, 0.9),
         (np.round(noisy(400 * FISHER, "white", 0.02)), None, 255),
     ],
 )
