@@ -6,19 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..pde import advance
+from ._numbers import LOOSE, NEGLIGIBLE, SMALL, TIE
 from .families import Library, Model
 from .solvers._causes import has_wall, likely_cause
+from .solvers._choosers import MOVIE_DEGREES
 from .solvers._conclusion import Result
-from .solvers._selection import COARSE, Selection
+from .solvers._selection import Selection
 from .solvers._shooting import MAX_EVALUATIONS
-from .stats._score import NEGLIGIBLE, TIE
-
-POOR_SHARE = (
-    0.3  # of the squared change; a law that leaves more is of no use, even if that is noise
-)
-# Of a coefficient. With a larger standard error, a law that was found may be a tenth off.
-LOOSE = 0.075
-LONG_POLYNOMIAL = 5  # powers of one species; more, or higher ones, only imitate some other function
 
 Complaint = tuple[str, str]
 
@@ -50,7 +44,7 @@ def step_complaints(
             "part is set to zero. Add snapshots that vary more in space and in value."
         )
         complaints = [("UndeterminedWarning", message)]
-    if selection.is_backwards or unexplained > POOR_SHARE:
+    if selection.is_backwards or unexplained > 1 / 2:
         complaints.append(poor_fit(unexplained, _BACKWARDS if selection.is_backwards else _NO_LAW))
     return complaints
 
@@ -66,7 +60,7 @@ def judge(result: Result) -> Verdict:
         or (isinstance(model.family, Library) and has_wall(result.movie) and _WALL)
         or (_imitates(model) and _NOT_POLYNOMIAL)
         or (has_structure and likely_cause(result.movie, model))
-        or (unexplained > POOR_SHARE and _NO_LAW)
+        or (unexplained > 1 / 2 and _NO_LAW)
     )
     complaints = [poor_fit(unexplained, cause)] if cause else []
     if not cause or not isinstance(model.family, Library):
@@ -120,7 +114,7 @@ def _ties(selection: Selection) -> list[Complaint]:
 def _loose(result: Result) -> list[Complaint]:
     model = result.fit.model
     names, errors = np.array(model.family.names), np.sqrt(np.diag(result.covariance))
-    is_loose = (errors > LOOSE * np.abs(model.values)) & (result.shares > COARSE)
+    is_loose = (errors > LOOSE * np.abs(model.values)) & (result.shares > SMALL)
     if result.tangled.any():
         message = (
             f"The snapshots cannot separate {' and '.join(names[result.tangled])}: other values "
@@ -146,6 +140,7 @@ def _loose(result: Result) -> list[Complaint]:
 
 
 def _imitates(model: Model) -> bool:
+    """Whether a reaction needs as many powers of one species as a search starts with, or higher."""
     if not isinstance(model.family, Library) or not model.family.settings.sparse:
         return False
     powers = [(s, term.powers) for s, term in model.family.terms if term.powers is not None]
@@ -153,7 +148,7 @@ def _imitates(model: Model) -> bool:
     counts = [
         len({p[i] for owner, p in powers if owner == s}) for s, i in product(species, species)
     ]
-    return max(*counts, model.family.degree - 1) >= LONG_POLYNOMIAL
+    return max(*counts, model.family.degree - 1) >= MOVIE_DEGREES[0][0]
 
 
 def _blows_up(result: Result) -> bool:
@@ -167,7 +162,7 @@ def _blows_up(result: Result) -> bool:
             last,
             result.movie.snapshots.dt,
             model.scheme.substeps,
-            1e-3,
+            SMALL,
             time,
             max_evaluations=10 * MAX_EVALUATIONS,
         )

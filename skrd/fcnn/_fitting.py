@@ -7,15 +7,14 @@ import numpy as np
 
 from . import _diagnosis, _stages
 from ._contract import Estimate, Settings
+from ._numbers import PLAIN_DEGREE
 from .data import Series, Snapshots, screen
 from .data._edges import EdgeSample
 from .families import Model
 from .solvers._adam import train
 from .solvers._boundary import find_edges
-from .solvers._one_step import STEP_DEGREES, degrees_for, fit_one_step, is_noisy_step, pilot_of
+from .solvers._one_step import STEP_DEGREES, busy_sample, degrees_for, fit_one_step, is_noisy_step
 from .solvers._step_regression import Regression, StepFit
-
-ADAM_DEGREE = 3  # the paper's
 
 
 def fit_law(snapshots: Snapshots, settings: Settings) -> Estimate:
@@ -62,7 +61,7 @@ def fit_more(
         )
     fit = regression.solve(snapshots, settings)
     estimate = _step_estimate(regression, fit, snapshots, settings, boundary)
-    pilot = pilot_of(snapshots.pairs[0])
+    pilot = busy_sample(snapshots.pairs[0])
     if not (snapshots.is_patches or regression.is_exact or is_noisy_step(regression, pilot)):
         cause = (
             "partial_fit fits one explicit step for each interval, and these snapshots do not look "
@@ -81,8 +80,8 @@ def fit_adam(
 ) -> Estimate:
     """Train the weights of one explicit step. Least squares only says which terms there are."""
     if settings.degree is None and not settings.sparse:
-        settings = replace(settings, degree=ADAM_DEGREE)
-    (degree,) = degrees_for(snapshots, settings, ((ADAM_DEGREE,),))
+        settings = replace(settings, degree=PLAIN_DEGREE)
+    (degree,) = degrees_for(snapshots, settings, ((PLAIN_DEGREE,),))
     regression = Regression.of(snapshots.pairs, snapshots.span, degree, settings)
     selection = regression.solve(snapshots, settings).selection
     model, n_epochs = train(

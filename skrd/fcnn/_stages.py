@@ -15,17 +15,15 @@ import numpy as np
 
 from .._threads import torch_threads_only
 from ._contract import Settings
+from ._numbers import DIFFERENCE_ORDER, LAG, MAX_GAIN, SMALL, WORTHWHILE
 from .data import Series, Snapshots
 from .solvers._choosers import Chooser, Rivals, TermSearch
 from .solvers._conclusion import Result, conclude
-from .solvers._problem import SCRAP, Problem
+from .solvers._problem import Problem
 from .solvers._rounds import Fit, settle
-from .solvers._shooting import ROUGH_RTOL
-from .solvers._weak_form import MAX_GAIN, WeakForm
-from .stats._noise import DIFFERENCE_ORDER
+from .solvers._weak_form import SPLINE_DEGREE, WeakForm
 
-ROUGH = 0.05  # of the squared change; if the best law leaves more, it is only an approximation
-TRANSIENT = 2  # frames in which the fastest modes of a rough start die away
+TRANSIENT = SPLINE_DEGREE // 2  # frames on each side that a piece of the spline leans on
 REPEATED_VALUES = 2**17  # in the pilot for a user's parameters, which may take many passes
 MAX_ROUGH_CELLS = 2**16  # in a frame that is still forecast over the whole movie, many times
 
@@ -55,7 +53,7 @@ def fit_movie(snapshots: Snapshots, settings: Settings) -> Result:
 
 def _without_scraps(movies: list[Series]) -> list[Series]:
     """Leave out runs too short for a good quadrature, if others hold most of the frames."""
-    long = [series for series in movies if len(series) > SCRAP]
+    long = [series for series in movies if len(series) >= LAG]
     return long if 2 * sum(map(len, long)) > sum(map(len, movies)) else movies
 
 
@@ -92,7 +90,11 @@ def _in_weak_form(problem: Problem, chooser: Chooser) -> Fit:
     n_values = REPEATED_VALUES if problem.settings.equations else WeakForm.n_values
     fit = replace(settle(problem.shortened(n_values), chooser), problem=problem)
     is_flawed = fit.selection.is_biased or not fit.selection.fits
-    if is_flawed and fit.selection.share_left < ROUGH and (later := _without_transient(problem)):
+    if (
+        is_flawed
+        and fit.selection.share_left < WORTHWHILE
+        and (later := _without_transient(problem))
+    ):
         second = replace(settle(later.shortened(n_values), chooser, fit.model), problem=later)
         is_mended = second.selection.fits or (not fit.selection.fits and fit.selection.is_biased)
         if is_mended and not second.selection.is_biased:
@@ -110,7 +112,7 @@ def _without_transient(problem: Problem) -> Problem | None:
 
 def _is_rough(fit: Fit) -> bool:
     is_small = all(math.prod(series.grid) <= MAX_ROUGH_CELLS for series in fit.problem.series)
-    is_poor = fit.selection.share_left > ROUGH and not fit.selection.is_backwards
+    is_poor = fit.selection.share_left > WORTHWHILE and not fit.selection.is_backwards
     # Waves and chaos cannot be forecast so far by a law that is only approximate.
     is_plain = (
         all(term.order in (0, 2) for *_, term in fit.model.law.terms)
@@ -134,6 +136,6 @@ def _aim_at_forecasts(fit: Fit, chooser: Chooser) -> Fit:
     problem = replace(fit.problem, settings=settings).through_solver(pairs, is_rough=True)
     chooser.narrow()
     model = replace(fit.model, has_source=False).solved_with(
-        space_order=2, substeps="auto", rtol=ROUGH_RTOL
+        space_order=2, substeps="auto", rtol=SMALL
     )
     return settle(problem, chooser, chooser.first_forecast(problem, model))

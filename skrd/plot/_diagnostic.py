@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from .._validation import check_integer
 from ..fcnn import FCNNRegressor
+from ..fcnn._numbers import TIE
 from ..fcnn.data import Snapshots, screen, spans_of
-from ..fcnn.stats._score import TIE
 from ._common import Units, as_text, draw_field, label, label_values, signed_colors, span_of
 from ._data import Residuals, read_snapshots, residuals_of, shown_axes
 from ._reaction import ReactionDisplay

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy.ndimage import generate_binary_structure, maximum_filter
 
+from .._numbers import NEGLIGIBLE
 from ._gaps import fill_fields
 from ._series import Series
 
@@ -112,7 +113,7 @@ class EdgeSample:
 
     @property
     def is_clean(self) -> bool:
-        return self.change > 1e6
+        return self.change * NEGLIGIBLE**2 > 1
 
     @property
     def spread(self) -> np.ndarray:

@@ -6,12 +6,9 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt, gaussian_filter, maximum_filter, uniform_filter
 from scipy.special import erfcx, ndtri
 
+from .._numbers import HOLE_BLUR
 from ..stats._noise import roughness
 from ._gaps import fill_gaps, in_large_holes
-
-# Cells, and half as many frames, over which the weight rises from a hole. A Gaussian of this width
-# has nothing left at the grid's finest scale, where derivatives of noise and of edges are huge.
-HOLE_BLUR = 2
 
 
 class Mended(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ...pde import Equation, Grid, bind_boundary
+from .._numbers import PRECISION
 
 
 class Family(ABC):
@@ -40,7 +41,7 @@ class Scheme:
     boundary: Any = "neumann"
     space_order: int | str = "spectral"
     substeps: int | str = "auto"
-    rtol: float = 1e-5
+    rtol: float = PRECISION
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,11 @@ import torch
 
 from ...pde import Equation, Grid, Term, candidates
 from .._contract import Settings
-from ..stats._score import DEGREE_PRICE, PRICE, RARITY_PRICE, TIE
+from .._numbers import DEGREE_PRICE, MAX_CANCELLATION, PLAIN_DEGREE, PRECISION, PRICE, SMALL, TIE
 from ..stats._search import Choice, Subset, System, search
 from ._family import Family
 
 MAX_TERMS = 600  # the search takes time that grows with the cube of this
-MAX_CANCELLATION = 1e3  # between the terms of a reaction; more would cost a forecast its digits
 DIFFUSION_DEGREE = 2  # of D(u); phase separation needs the square
 
 _candidates = lru_cache(candidates)
@@ -105,8 +104,9 @@ class Library(Family):
 
     @cached_property
     def prices(self) -> np.ndarray:  # type: ignore[override]
+        """Each step of rarity costs as much as a parameter, since most of the library is rare."""
         steps = np.where(self.degrees < 0, 0, np.abs(self.degrees - 1) + 1)
-        return PRICE + RARITY_PRICE * np.array(self.rarities) + DEGREE_PRICE * steps
+        return PRICE * (1 + np.array(self.rarities)) + DEGREE_PRICE * steps
 
     @property
     def bounds(self) -> np.ndarray:  # type: ignore[override]
@@ -168,7 +168,7 @@ class Library(Family):
 
         That is the lowest degree that bounds the values, and no source that fills empty space.
         """
-        degree = 2 if (self.span[0] >= 0).all() else 3
+        degree = 2 if (self.span[0] >= 0).all() else PLAIN_DEGREE
         has_zero = (self.span[0] <= 0).all() and not any(self.center)
         degree = degree if self.settings.degree is None else self.settings.degree
         asked = self.settings.diffusion_degree or 0
@@ -193,7 +193,7 @@ class Library(Family):
         cancels = np.abs(rates).max(axis=(0, 2)) > MAX_CANCELLATION * np.abs(rates.sum(axis=0)).max(
             axis=1
         )
-        return 2 * TIE * cancels.any()
+        return PRICE * cancels.any()
 
     def search(self, system: System, has_source: bool = False) -> tuple[list[Choice], bool]:
         """Return well-posed choices, best first, and whether time seems to run backwards."""
@@ -254,7 +254,7 @@ class Library(Family):
     def _ill_posed(self, subset: Subset, values: np.ndarray) -> int | None:
         """Return the term most to blame if the finest ripples on the data's middle would grow.
 
-        On a grid a thousand times finer, the highest derivative decides that.
+        On a grid a hundred times finer, the highest derivative decides that.
         """
         ndim, spatial = (
             len(self.dx),
@@ -262,15 +262,15 @@ class Library(Family):
         )
         if all(values[n] > 0 and self._axis(subset[n]) is not None for n in spatial):
             return None
-        grid = Grid((4,) * ndim, self.dx / 1000, "periodic")
+        grid = Grid((4,) * ndim, self.dx * SMALL, "periodic")
         shape = (1, -1, *[1] * ndim)
         ripples = torch.from_numpy((-1.0) ** np.indices(grid.shape))  # one along each axis
         middle = torch.from_numpy(self.span.mean(axis=0)).view(shape).expand(ndim, -1, *grid.shape)
         for s in {self.terms[subset[n]][0] for n in spatial}:
             own, state = [n for n in spatial if self.terms[subset[n]][0] == s], middle.clone()
-            state[:, s] += ripples * np.ptp(self.span[:, s]) / 1000
+            state[:, s] += ripples * np.ptp(self.span[:, s]) * SMALL
             effects = torch.stack([self.terms[subset[n]][1].evaluate(state, grid) for n in own])
             growth = values[own, None] * (effects * ripples).flatten(2).mean(dim=2).numpy()
-            if (total := growth.sum(axis=0)).max() > 1e-9 * np.abs(growth).max():
+            if (total := growth.sum(axis=0)).max() > PRECISION**2 * np.abs(growth).max():
                 return subset[own[int(growth[:, total.argmax()].argmax())]]
         return None

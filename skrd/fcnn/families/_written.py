@@ -7,7 +7,7 @@ import torch
 
 from ...pde import Equation, Grid, Template, boundary_parameters
 from .._contract import Settings
-from ..stats._score import PRICE
+from .._numbers import PRICE
 from ._family import Family
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .._numbers import MISFIT_RATIO, NEGLIGIBLE, PRICE, SMALL
 from ..data._edges import EdgeSample
 from ..families import Model
-from ..stats._score import NEGLIGIBLE, PRICE
-from ._side_trials import FORMS, MISFIT_RATIO, REACH_SHARE, Trials
+from ._side_trials import FORMS, Trials
 from ._sides import Edges, by_side, shortest
 
 
@@ -66,7 +66,7 @@ def find_edges(
             price = PRICE * (1 + sample.n_species * (("{c}" in form) + ("{h}" in form)))
             offer(trials.fit(form, present(), sides), price, [[side] for side in sides])
     open_sides = [
-        side for side in best if not trials.explains(present(), side, REACH_SHARE * MISFIT_RATIO)
+        side for side in best if not trials.explains(present(), side, SMALL * MISFIT_RATIO)
     ]
     # A fitted condition that fails means nothing.
     best |= {side: named[side] for side in open_sides}

@@ -5,13 +5,11 @@ from itertools import pairwise, product
 import numpy as np
 import torch
 
+from .._numbers import LAG, N_PARTS, PLAIN_DEGREE
 from ..families import Library, Model
-from ._choosers import PLAIN_DEGREE
 from ._covariance import block_rows
-from ._problem import LAG, Problem
+from ._problem import Problem
 from ._sides import unknown_edges
-
-N_PARTS = 4  # along each axis, in which the values are fitted apart; time gets its square
 
 Part = tuple[slice, ...]
 

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from .._contract import Settings
+from .._numbers import FIRST_REACH, PLAIN_DEGREE, SMALL
 from ..data import Snapshots
 from ..families import Library, Model, Written
 from ..stats._regression import misfit
@@ -17,16 +18,14 @@ from ._newton import Refined, Table, linearize, refine, whitened_rows
 from ._one_step import degrees_for
 from ._problem import Problem
 from ._residual import Residual, whitening_for
-from ._selection import COARSE, Errors, Selection, select_rival, select_terms
-from ._shooting import ROUGH_RTOL, Shooting
+from ._selection import Errors, Selection, select_rival, select_terms
+from ._shooting import Shooting
 from ._sides import unknown_edges
 from ._start import data_scales, first_values
 from ._weak_form import WeakForm
 
 # The degrees that are tried in turn, for one, two and more species.
 MOVIE_DEGREES = (5, 11), (3, 5), (3,)
-FIRST_REACH = 0.1  # from far away, a full step overshoots growth into a valley of its own
-PLAIN_DEGREE = 3  # of the law that is grown from zero
 
 
 class Chooser(Protocol):
@@ -141,7 +140,7 @@ class TermSearch:
         if (
             np.isfinite(first.loss)
             and len(intervals) > 1
-            and misfit(left, whitening) <= COARSE * still @ still
+            and misfit(left, whitening) <= SMALL * still @ still
         ):
             return first.model
 
@@ -282,7 +281,7 @@ def _started(problem: Problem, residuals: Sequence[Residual], model: Model, plac
     )
 
     def rows(values: np.ndarray) -> np.ndarray:
-        return whitened_rows(residuals, model.at(values).solved_with(rtol=ROUGH_RTOL), whitening)
+        return whitened_rows(residuals, model.at(values).solved_with(rtol=SMALL), whitening)
 
     return model.at(first_values(rows, family, model.values, unknown, scales))
 

@@ -7,9 +7,9 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from ..._progress import ProgressBar
+from .._numbers import MISFIT_FREEDOM, PRICE, TIE
 from ..families import Library
 from ..stats._regression import curvature, misfit
-from ..stats._score import MISFIT_FREEDOM, PRICE, TIE
 from ..stats._whitening import Whitening
 from ._covariance import Moments, block_moments, gradient_variance, piece_moments
 from ._newton import whitened_rows

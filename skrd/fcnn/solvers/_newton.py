@@ -11,15 +11,14 @@ import torch
 from scipy.optimize import least_squares
 
 from .._contract import Settings
+from .._numbers import NEGLIGIBLE, PRECISION
 from ..families import Library, Model
 from ..stats._regression import Measured, combine, curvature, reduce
-from ..stats._score import NEGLIGIBLE
 from ..stats._search import System
 from ..stats._whitening import Whitening
 from ._residual import Residual
 from ._weak_form import WeakForm
 
-NUDGE = 1e-5  # of a parameter's size: the step of its finite difference
 MAX_STEPS = 30  # of the trust region; a fit that needs more is lost
 
 across_blocks = partial(combine, partial(np.concatenate, axis=-1))
@@ -121,7 +120,7 @@ def refine(
     last step. The first region admits a step that could remove the share `reach` of the residual.
     """
     model = model.at(np.clip(model.values, *model.family.bounds))
-    origin, units = model.values, _steps(residuals[0], model) / NUDGE
+    origin, units = model.values, _steps(residuals[0], model) / PRECISION
 
     def rows(model: Model) -> Measured:
         if isinstance(residuals[0], WeakForm):
@@ -143,7 +142,7 @@ def refine(
             latest[key] = rows(model.at(origin + x * units))
         r, n = latest[key]
         value = r @ r + share * (noise - n @ n) if np.isfinite(r).all() else np.inf
-        return np.r_[np.sqrt(max(value, NUDGE * (r @ r)) / unit), np.zeros_like(x)]
+        return np.r_[np.sqrt(max(value, PRECISION * (r @ r)) / unit), np.zeros_like(x)]
 
     def jacobian(x: np.ndarray) -> np.ndarray:
         """Return a matrix that gives that vector the loss's own gradient and curvature."""
@@ -173,7 +172,7 @@ def refine(
         jacobian,
         (model.family.bounds - origin) / units,
         ftol=NEGLIGIBLE**2,
-        xtol=NUDGE**2,
+        xtol=PRECISION**2,
         gtol=np.finfo(float).eps,
         x_scale="jac",
         max_nfev=min(settings.max_iter + 1, MAX_STEPS),
@@ -207,7 +206,7 @@ def _steps(residual: Residual, model: Model) -> np.ndarray:
     """Return each parameter's step."""
     block = residual.block
     sizes = model.family.sizes(model.values, block.frames[0], residual.grid(model), block.intervals)
-    return NUDGE * sizes
+    return PRECISION * sizes
 
 
 def _nudged(model: Model, steps: np.ndarray) -> list[Model]:

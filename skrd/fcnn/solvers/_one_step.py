@@ -7,17 +7,16 @@ import torch
 
 from ...pde import Grid, advance
 from .._contract import Settings
+from .._numbers import PRICE, SMALL
 from ..data import Pairs, Snapshots
 from ..families import Library
 from ..stats._noise import roughness
-from ..stats._score import PRICE
 from ._selection import Selection
 from ._step_regression import Regression, StepFit
 
 # The degrees that are tried in turn, for one, two and more species. The first is far quicker.
 STEP_DEGREES = (5, 25), (3, 7), (3,)
 PILOT_VALUES = 2**15  # on which the question is settled before all the data is read
-SMALL_ERROR = 0.01  # of the change; if continuous time differs by less, one step will do
 
 
 def degrees_for(
@@ -34,7 +33,7 @@ def fit_one_step(snapshots: Snapshots, settings: Settings) -> tuple[Regression, 
     """Return the fit if it is exact, or leaves only white noise in the later snapshots."""
     if not snapshots.pairs or settings.substeps not in (None, 1):
         return None
-    stacks, pilot, span = snapshots.pairs, pilot_of(snapshots.pairs[0]), snapshots.span
+    stacks, pilot, span = snapshots.pairs, busy_sample(snapshots.pairs[0]), snapshots.span
     degrees = degrees_for(snapshots, settings, STEP_DEGREES)
     for degree in degrees:
         if (regression := Regression.of([pilot], span, degree, settings)).is_exact:
@@ -64,7 +63,7 @@ def fit_one_step(snapshots: Snapshots, settings: Settings) -> tuple[Regression, 
     return whole, whole.solve(snapshots, settings)
 
 
-def pilot_of(pairs: Pairs) -> Pairs:
+def busy_sample(pairs: Pairs) -> Pairs:
     """Return a few of the pairs or, of large ones, the part around the cell that changes most."""
     pilot = pairs.sample(PILOT_VALUES)
     if pilot.is_patches or pilot.before[0].size <= PILOT_VALUES:
@@ -159,7 +158,7 @@ def _shows_one_step(
     # The boundary is not known yet, and reaches two cells in two steps.
     inner = (..., *(slice(1, -1) if n >= 5 else slice(None) for n in pairs.grid))
     error, change = (2 * (two - one))[inner], (one - before.numpy())[inner]
-    if np.linalg.norm(error) < SMALL_ERROR * np.linalg.norm(change):
+    if np.linalg.norm(error) < SMALL * np.linalg.norm(change):
         return True
     degree = min(library.degree + 2, regression.basis.degree)
     stepped, continuous = (

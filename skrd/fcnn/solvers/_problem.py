@@ -10,20 +10,19 @@ import torch
 
 from ...pde import Grid, Template, allows_spectral
 from .._contract import Settings
+from .._numbers import DIFFERENCE_ORDER, LAG, VARIANCE_TOLERANCE
 from ..data import Series, Snapshots
 from ..data._blocks import Block, Piece, cut, pilot_of
 from ..data._edges import EdgeSample
 from ..families import Model, Scheme
-from ..stats._noise import DIFFERENCE_ORDER, VARIANCE_TOLERANCE, Noise, draw
+from ..stats._noise import Noise, draw
 from ..stats._whitening import Whitening
 from ..stats._windows import Ends, Side, Windows, signal_band
 from ._residual import STACKED_VALUES, Residual, whitening_for
 from ._shooting import Shooting
 from ._sides import Edges
 
-SCRAP = 3  # frames, as a bad one may leave at the end of a movie; too few for a good quadrature
 SOLVED_VALUES = 2**19  # the most that a fit through the solver uses, at about a minute a million
-LAG = 4  # intervals in which a slow effect, such as an edge's or a source's, shows
 
 
 class Recipe(NamedTuple):
@@ -90,7 +89,7 @@ class Problem:
 
     def shortened(self, n_values: int) -> Self:
         """Return the problem on a few runs of frames, for work that is repeated many times."""
-        return replace(self, blocks=[block.shortened(n_values, SCRAP + 2) for block in self.blocks])
+        return replace(self, blocks=[block.shortened(n_values, LAG + 1) for block in self.blocks])
 
     @property
     def may_have_source(self) -> bool:

@@ -6,8 +6,8 @@ from operator import itemgetter
 import numpy as np
 
 from ..._progress import ProgressBar
+from .._numbers import PRICE
 from ..families import Library, Model
-from ..stats._score import PRICE
 from ._boundary import find_edges
 from ._choosers import Chooser
 from ._newton import refine, whitened_rows

@@ -10,9 +10,10 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.special import expit
 
+from .._numbers import HIGHER_ORDERS, NEGLIGIBLE, PRICE, SMALL, TIE, WORTHWHILE
 from ..families import Library, Model, Scheme
 from ..stats._regression import Measured, misfit
-from ..stats._score import NEGLIGIBLE, PRICE, RARITY_PRICE, TIE, WORTHWHILE, badness
+from ..stats._score import badness
 from ..stats._search import Choice, Subset, System
 from ..stats._whitening import Whitening
 from ._newton import Table, across_blocks
@@ -20,11 +21,7 @@ from ._problem import Problem
 from ._residual import Residual
 from ._shooting import MAX_COUNT, Shooting
 
-# Of a scheme's leading error. It is fitted, but the next orders leave about this share of it.
-HIGHER_ORDERS = 0.1
-# Of the change. A larger error of the quadrature could pass for a term, so the solver takes over.
-COARSE = 0.01
-SOURCE_PRICE = PRICE + 3 * RARITY_PRICE  # a free field is the rarest of terms
+SOURCE_PRICE = 4 * PRICE  # a free field is one step rarer than the rarest term
 N_RIVALS = 5  # that are reported
 
 
@@ -75,7 +72,7 @@ class Errors(NamedTuple):
         selection.tolerance = (NEGLIGIBLE / HIGHER_ORDERS) ** 2 * total + space + quadrature
         selection.fits = excess <= selection.floor + 2 * PRICE
         selection.is_biased = quadrature > max(PRICE, NEGLIGIBLE**2 * total)
-        selection.is_coarse = quadrature > max(PRICE, COARSE**2 * total, WORTHWHILE * excess)
+        selection.is_coarse = quadrature > max(PRICE, SMALL**2 * total, WORTHWHILE * excess)
 
     def _floor(self, system: System) -> float:
         total, space, quadrature = self._squares(system)
@@ -234,7 +231,7 @@ def _choose_scheme(
         start, slope = left @ weights(1, 0), left @ (weights(1, 1) - weights(1, 0))
         if (amount := -start @ slope / (slope @ slope + 1e-300)) > 1 / MAX_COUNT:
             count = max(round(1 / amount), 1)
-            options[2, count] = score(1, 1 / count) + PRICE + RARITY_PRICE
+            options[2, count] = score(1, 1 / count) + 2 * PRICE
     order, steps = min(options, key=options.__getitem__)
     chosen = weights(order == 2, 0 if isinstance(steps, str) else 1 / steps)
     # The root mean square of each amount, given the data.

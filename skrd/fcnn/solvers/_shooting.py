@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from ...pde import advance
+from .._numbers import SMALL
 from ..families._family import Model
 from ..stats._regression import Measured
 from ._residual import Part, Residual
 
 MAX_COUNT = 256  # Euler steps in an interval; more cannot be told from continuous time
-ROUGH_RTOL = 3e-3  # for derivatives, whose error slows a fit a little but does not move its end
 MAX_EVALUATIONS = 2000  # of the rate in one interval; a trial law that needs more has gone astray
 
 
@@ -35,7 +35,7 @@ class Shooting(Residual):
             start,
             intervals[numbers[moving]],
             model.scheme.substeps,
-            rtol=ROUGH_RTOL if is_rough else model.scheme.rtol,
+            rtol=SMALL if is_rough else model.scheme.rtol,
             start=self.block.times.ravel()[places[moving]],
             max_evaluations=MAX_EVALUATIONS,
             schedule=None if model.schedules is None else model.schedules.setdefault(id(self), []),

@@ -9,15 +9,13 @@ import numpy as np
 import torch
 
 from ...pde import Grid, advance, allows_spectral
+from .._numbers import MISFIT_RATIO, NEGLIGIBLE, PRICE, SMALL
 from ..data._edges import EdgeSample
 from ..families import Model
-from ..stats._score import NEGLIGIBLE, PRICE, badness
+from ..stats._score import badness
 from ._shooting import MAX_EVALUATIONS
 from ._sides import shortest
 
-REACH_SHARE = 0.01  # an edge reaches as far as its effect on a forecast is this share of its peak
-# An edge is explained unless it is this much worse than the worst strip inside, in squared error.
-MISFIT_RATIO = 4.0
 N_STEPS = 4  # of Gauss-Newton, in which a condition is nearly linear
 # Conditions with parameters: a value or a flux c, and a rate h of exchange, fitted as log h.
 FORMS = ("{u} = {c}", "{u}_n = {c}", "{u}_n = -{h} {u}", "{u}_n = -{h} ({u} - {c})")
@@ -61,8 +59,8 @@ class Trials:
                     sample.starts,
                     sample.durations,
                     model.scheme.substeps,
-                    rtol=min(1 / math.sqrt(PRICE**3 * sample.change + 1), 10 * NEGLIGIBLE)
-                    + NEGLIGIBLE**2,
+                    # Its error is then small beside the noise, and beside the change.
+                    rtol=SMALL / math.sqrt(sample.change + 1) + NEGLIGIBLE**2,
                     start=sample.times,
                     max_evaluations=MAX_EVALUATIONS,
                 )
@@ -90,7 +88,7 @@ class Trials:
         for axis, n in enumerate(self.sample.grid):
             profile = np.moveaxis(squares, 2 + axis, 0).reshape(n, -1).mean(axis=1)
             profile = (profile + profile[::-1])[: max(n // 4, 1)]
-            far = profile - profile.min() <= REACH_SHARE**2 * np.ptp(profile)
+            far = profile - profile.min() <= SMALL**2 * np.ptp(profile)
             reach.append(max(int(far.argmax()), 1))
         return reach
 
@@ -166,13 +164,13 @@ class Trials:
             }
 
         x = np.zeros((len(sides), len(free), len(species)))
-        nudges = REACH_SHARE * np.eye(x[0].size).reshape(-1, *x.shape[1:])
+        nudges = SMALL * np.eye(x[0].size).reshape(-1, *x.shape[1:])
         for _ in range(N_STEPS if "h" in free else N_STEPS // 2):
             base, *moved = (self.forecast(written(x + nudge))[0] for nudge in [0, *nudges])
             if not np.isfinite([base, *moved]).all():
                 break
             for i, side in enumerate(sides):
                 slopes = np.transpose([self.strip(base - field, side) for field in moved])
-                step = np.linalg.lstsq(slopes / REACH_SHARE, self.strip(base, side), rcond=None)[0]
+                step = np.linalg.lstsq(slopes / SMALL, self.strip(base, side), rcond=None)[0]
                 x[i] += step.reshape(x.shape[1:]) / max(np.abs(step).max() / 2, 1)
         return written(x)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._numbers import PRECISION, WORTHWHILE
 from ..families import Written
-from ..stats._score import WORTHWHILE
+from ..stats._search import RANK_TOLERANCE
 
 N_SWEEPS = 2  # over the parameters; the second lets each react to the others
 
@@ -83,5 +84,5 @@ def _is_affine(rows: Rows, point: np.ndarray, places: list[int]) -> bool:
         return False
     return bool(
         np.linalg.norm(before - 2 * here + after)
-        <= 1e-7 * np.linalg.norm(after - before) + 1e-13 * np.linalg.norm(here)
+        <= PRECISION * np.linalg.norm(after - before) + RANK_TOLERANCE * np.linalg.norm(here)
     )

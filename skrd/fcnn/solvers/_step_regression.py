@@ -15,17 +15,16 @@ import torch
 from scipy.linalg import block_diag
 
 from .._contract import Settings
+from .._numbers import PLAIN_DEGREE, PRECISION, ROUNDING_GAIN
 from ..data import Pairs, Snapshots
 from ..families import Library, Model, Scheme
 from ..stats._qr import stacked_factor
-from ..stats._regression import SEPARATION
 from ..stats._search import System
 from ._basis import Basis
 from ._factors import merge_factors, triangular_factor
 from ._selection import Selection, best_of, gather
 
 TABLE_VALUES = 2**18  # of a chunk's regression table, so that it is factorised in cache
-ROUNDING_GAIN = 30  # a stencil and a polynomial turn one value's squared rounding error into this
 
 ONE_STEP = Scheme(space_order=2, substeps=1)
 
@@ -172,7 +171,7 @@ class Regression:
         reaction = [
             d
             for d in sorted(spanned)
-            if 0 <= d <= (3 if settings.degree is None else settings.degree)
+            if 0 <= d <= (PLAIN_DEGREE if settings.degree is None else settings.degree)
         ]
         return ["the diffusion"] * (-1 in spanned) + [
             f"reaction terms of degree {d} and above" for d in reaction[:1]
@@ -196,6 +195,6 @@ def _spanned(columns: np.ndarray) -> list[int]:
     kept, norms = list(range(columns.shape[1])), np.linalg.norm(columns, axis=0)
     while True:
         diagonal = np.abs(np.diag(stacked_factor(columns[:, kept])))
-        if not len(weak := np.flatnonzero(diagonal <= SEPARATION**2 * norms[kept])):
+        if not len(weak := np.flatnonzero(diagonal <= PRECISION**2 * norms[kept])):
             return sorted(set(range(len(norms))) - set(kept))
         del kept[weak[0]]

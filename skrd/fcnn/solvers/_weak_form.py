@@ -14,12 +14,12 @@ import torch
 from scipy.interpolate import make_interp_spline
 
 from ...pde import Grid, Term, calculus
+from .._numbers import DIFFERENCE_ORDER, MAX_GAIN
 from ..families._family import Model
 from ..stats._regression import Measured
 from ._residual import Drive, Part, Residual
 
-SPLINE_DEGREE = 5  # a higher one gains little but noise from the first and last frames
-MAX_GAIN = 5  # of a rule's weights, in absolute sum; uneven times can make a spline swing wildly
+SPLINE_DEGREE = DIFFERENCE_ORDER - 1  # of the polynomials that pass for a resolved signal
 
 
 class WeakForm(Residual):

@@ -13,18 +13,11 @@ import torch
 from scipy.fft import dctn, idctn
 from scipy.special import ndtri
 
-from ._score import PRICE
+from .._numbers import DIFFERENCE_ORDER, N_LEVELS, PRECISION, PRICE, VARIANCE_TOLERANCE
 
-DIFFERENCE_ORDER = 6  # higher removes more of the signal, but leaves fewer samples
-N_BINS = (
-    8  # of value, each with `BIN_SAMPLES` if there are so many; the spectrum has four times more
-)
-BIN_SAMPLES = 1000  # neighbouring differences overlap, so these give a variance to about 12%
+# Differences overlap, so it takes this many for chance to stay within the tolerance of a variance.
+BIN_SAMPLES = round(PRICE * DIFFERENCE_ORDER / VARIANCE_TOLERANCE**2)
 N_SAMPLES = 2**17  # about the most that are used
-# The share by which a measured variance may be off. Smaller differences mean nothing.
-VARIANCE_TOLERANCE = 0.25
-# Of the field's spread. It keeps the weights of clean data finite, and alike for all species.
-LEAST_NOISE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,8 @@ class Noise:
         if frames.ndim > 3:  # every few lines along that axis are plenty
             lines = np.moveaxis(frames, axis, -1).reshape(*frames.shape[:2], -1, frames.shape[axis])
             frames, axis = lines[:, :, :: frames.size // N_SAMPLES + 1], 3
-        least = least_variance + LEAST_NOISE**2 * float(np.nanvar(frames))
+        # This keeps the weights of clean data finite, and alike for all species.
+        least = least_variance + PRECISION**2 * float(np.nanvar(frames))
         cells = np.arange(frames.shape[axis])
         order = int(np.clip((len(times) - 1) // 2, 1, DIFFERENCE_ORDER))
         sample = _difference(_difference(frames, 1, times, order), axis, cells)
@@ -164,7 +158,7 @@ def _variance_by_level(
 ) -> tuple[np.ndarray, np.ndarray]:
     seen = np.isfinite(sample)
     sample, level = sample[seen], level[seen]
-    edges = np.unique(np.r_[np.linspace(level.min(), level.max(), N_BINS), np.median(level)])
+    edges = np.unique(np.r_[np.linspace(level.min(), level.max(), N_LEVELS), np.median(level)])
     order = np.argsort(level)
     size = min(BIN_SAMPLES, max(len(order) // 3, 1))
     cuts = np.unique(np.searchsorted(level[order], edges[1:-1]) // size * size)
@@ -186,6 +180,6 @@ def _radial_spectrum(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return wavenumbers, and the periodogram's mean in a ring around each."""
     power = np.mean(dctn(sample, axes=range(2, sample.ndim), norm="ortho") ** 2, axis=(0, 1))
     wavenumber = wavenumbers(sample.shape[2:]).ravel()
-    ring = np.unique((wavenumber * (4 * N_BINS / np.pi)).astype(int), return_inverse=True)[1]
+    ring = np.unique((wavenumber * (N_LEVELS**2 / np.pi)).astype(int), return_inverse=True)[1]
     radii, means = (np.bincount(ring, v) / np.bincount(ring) for v in (wavenumber, power.ravel()))
-    return radii, means / power.mean() + LEAST_NOISE**2
+    return radii, means / power.mean() + PRECISION**2

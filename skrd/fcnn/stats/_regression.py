@@ -10,16 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._noise import VARIANCE_TOLERANCE
+from .._numbers import PRECISION, PRICE, VARIANCE_TOLERANCE
 from ._qr import stacked_factor
-from ._score import PRICE
 from ._search import RANK_TOLERANCE, System
 from ._whitening import Whitening
-
-# Columns that agree to this share cannot be told apart, as finite differences are no more exact.
-SEPARATION = 1e-5
-# Of a direction's sum of squares. Where noise is nearly all of it, a full correction diverges.
-LEAST_SIGNAL = 0.1
 
 
 class Measured(NamedTuple):
@@ -95,14 +89,14 @@ def curvature(gram: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """
     norms = np.sqrt(np.diag(gram)) + 1e-150
     sizes, directions = np.linalg.eigh(gram / np.outer(norms, norms))
-    shown = sizes > SEPARATION**2
+    shown = sizes > PRECISION**2
     basis = directions[:, shown] / np.sqrt(sizes[shown]) / norms[:, None]
     shares, rotation = np.linalg.eigh(basis.T @ noise @ basis)
-    signal = np.maximum(1 - shares, LEAST_SIGNAL)
+    signal = np.maximum(1 - shares, VARIANCE_TOLERANCE)  # any less is not known to be there
     factor = np.zeros_like(gram)
     factor[: len(signal)] = (gram @ basis @ rotation * np.sqrt(signal)).T
     root = basis @ rotation / np.sqrt(signal)
-    return factor, root @ root.T, np.linalg.norm(directions[:, ~shown], axis=1) > SEPARATION**0.5
+    return factor, root @ root.T, np.linalg.norm(directions[:, ~shown], axis=1) > PRECISION**0.5
 
 
 def misfit(residual: np.ndarray, whitening: Whitening) -> float:

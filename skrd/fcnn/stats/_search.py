@@ -10,12 +10,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._numbers import LAW_FREEDOM, PRICE, WHITE_SHARE, WORTHWHILE
 from ._qr import orthonormal, stacked_factor
-from ._score import LAW_FREEDOM, PRICE, WORTHWHILE, badness
+from ._score import badness
 
 RANK_TOLERANCE = 1e-13  # a unit column this near to the span of others adds only rounding error
-NUISANCE_SHARE = 0.05  # of the target; a nuisance that is freer could stand in for the law
-MAX_CARRIED = 20  # a law far noisier than the weights allow for must not hide its misfit in that
 PATIENCE = 8  # subsets are visited until this many in a row bring no better one
 
 Subset = tuple[int, ...]
@@ -64,7 +63,7 @@ class System:
         if self.noise is None:
             return 1.0
         left = self.noise[:, -1] - self.noise[:, members] @ (coef / self.norms[members])
-        return min(max(left @ left, 1 / MAX_CARRIED), MAX_CARRIED)
+        return max(left @ left, WHITE_SHARE)  # no weight trusts the noise to be less
 
     def lead(self, best: Choice, rival: Choice) -> float:
         """Return how much worse a rival scores, beyond what chance gives if both laws are true.
@@ -88,9 +87,7 @@ class System:
         """Marginalise the last columns, whose values have normal priors of width 1 or less."""
         split = self.matrix.shape[1] - n_columns
         table = np.c_[self.matrix[:, split:], self.matrix[:, :split], self.target]
-        most = NUISANCE_SHARE * np.linalg.norm(self.target) + 1e-150
-        precisions = np.maximum(self.norms[split:] / most, 1) * np.sqrt(1 + self.slack / PRICE)
-        prior = np.eye(n_columns, table.shape[1]) * precisions[:, None]
+        prior = np.eye(n_columns, table.shape[1]) * np.sqrt(1 + self.slack / PRICE)
         rest = stacked_factor(table, prior)[n_columns:, n_columns:]
         return replace(self, matrix=rest[:, :-1], target=rest[:, -1])
 

@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import uniform_filter
 
-# Of its peak, added to every spectrum. The finest scales of smooth noise would get all the weight.
-WHITE_SHARE = 0.01
+from .._numbers import WHITE_SHARE
 
 
 class Weights(NamedTuple):

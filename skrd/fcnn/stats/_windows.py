@@ -18,15 +18,11 @@ from numpy.polynomial.chebyshev import chebvander
 from scipy.fft import dct
 from scipy.linalg import null_space
 
+from .._numbers import PRECISION, PRICE, TAPER, WHITE_SHARE
 from ._noise import Noise, wavenumbers
-from ._whitening import WHITE_SHARE
 
-# The most cells at a side on which the modes vanish. With fewer, the edge leaks into a fourth
-# derivative; a short axis cannot spare so many, and gives about half the root of its length.
-TAPER = 6
-# Of a grid's modes in space. Products of finer ones alias, and stencils differ most on them.
+# Of a grid's modes in space, by Orszag's rule: products of finer ones alias.
 BAND_SHARE = 2 / 3
-DYNAMIC_RANGE = 1e-10  # a mode with less of the peak's power holds only the error of a scheme
 MAX_ROWS = 2**13  # averages of one species in one block; more cost time and add little
 
 
@@ -60,8 +56,9 @@ def axis_modes(
 def _cosines(n: int, band: int, ends: Ends) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return wavenumbers, their waves on the cells, and each mode's coefficients."""
     x = np.arange(n) + 0.5
+    # A short axis cannot spare so many cells.
     zeros = (
-        [0, 0] if ends is None else [side.tapers * min(TAPER, round(n**0.5 * 0.6)) for side in ends]
+        [0, 0] if ends is None else [side.tapers * min(TAPER, math.isqrt(n // 2)) for side in ends]
     )
     number = np.arange(min(band + sum(zeros), n))
     if ends is None:
@@ -92,13 +89,13 @@ def time_modes(n_intervals: int, band: int) -> np.ndarray:
 def signal_band(frames: np.ndarray, noises: list[Noise]) -> tuple[int, ...]:
     """Return how many modes in time and along each axis hold signal, in ``(n, t, species, *grid)``.
 
-    A mode does if its power passes 2 log(100 N) times the noise's, as one of N noisy modes does
-    once in a hundred movies. If there are too many, the axis whose last modes hold least gives way.
+    A mode does if its power passes ``2 log N + PRICE`` times the noise's, which one of N noisy
+    modes seldom does. If there are too many, the axis whose last modes hold least gives way.
     """
     shape = (frames.shape[1], *frames.shape[3:])
     limits = [shape[0] - 1, *(math.ceil(BAND_SHARE * n) for n in shape[1:])]
     kept, strength = tuple(map(slice, limits)), np.zeros(limits, np.float32)
-    threshold, wavenumber = 2 * math.log(100 * frames[:, :, 0].size), wavenumbers(shape[1:])
+    threshold, wavenumber = 2 * math.log(frames[:, :, 0].size) + PRICE, wavenumbers(shape[1:])
     for s, noise in enumerate(noises):
         values = np.empty_like(frames[:, :, s], np.float32)
         np.multiply(frames[:, :, s] - frames[:, 0, s].mean(), 1 / noise.std, values)
@@ -108,7 +105,7 @@ def signal_band(frames: np.ndarray, noises: list[Noise]) -> tuple[int, ...]:
         power = values**2
         power[(slice(None), *[0] * len(shape))] = 0
         level = threshold * (noise.power(wavenumber[kept[1:]]) + WHITE_SHARE)
-        power *= power > (level + DYNAMIC_RANGE * power.max()).astype(np.float32)
+        power *= power > (level + PRECISION**2 * power.max()).astype(np.float32)
         strength += power.sum(axis=0)
     axes = range(len(shape))
     profiles = [strength.sum(axis=tuple(set(axes) - {axis})) for axis in axes]

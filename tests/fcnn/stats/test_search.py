@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skrd.fcnn._numbers import PRICE
 from skrd.fcnn.stats._regression import Measured, curvature, misfit, reduce
-from skrd.fcnn.stats._score import PRICE, badness
+from skrd.fcnn.stats._score import badness
 from skrd.fcnn.stats._search import System, search
 from skrd.fcnn.stats._whitening import Weights, Whitening
 
