@@ -29,6 +29,8 @@ NEGLIGIBLE = 3e-4
 SMALL = 0.01
 # A scheme's leading error is fitted, but the next orders leave about this share of it.
 HIGHER_ORDERS = 0.1
+# Of the change. An error of the scheme that could take up more might stand in for the law.
+NUISANCE_SHARE = 0.05
 # With a larger standard error, a coefficient that was found may be a tenth off.
 LOOSE = 0.075
 # A stencil and a polynomial turn one value's squared rounding error into this many times as much.

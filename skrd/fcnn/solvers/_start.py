@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._numbers import PRECISION, WORTHWHILE
+from .._numbers import WORTHWHILE
 from ..families import Written
 from ..stats._search import RANK_TOLERANCE
 
@@ -84,5 +84,5 @@ def _is_affine(rows: Rows, point: np.ndarray, places: list[int]) -> bool:
         return False
     return bool(
         np.linalg.norm(before - 2 * here + after)
-        <= PRECISION * np.linalg.norm(after - before) + RANK_TOLERANCE * np.linalg.norm(here)
+        <= np.finfo(float).eps ** 0.5 * np.linalg.norm(after - before) + RANK_TOLERANCE * np.linalg.norm(here)
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._numbers import LAW_FREEDOM, PRICE, WHITE_SHARE, WORTHWHILE
+from .._numbers import LAW_FREEDOM, NUISANCE_SHARE, PRICE, WHITE_SHARE, WORTHWHILE
 from ._qr import orthonormal, stacked_factor
 from ._score import badness
 
@@ -87,7 +87,9 @@ class System:
         """Marginalise the last columns, whose values have normal priors of width 1 or less."""
         split = self.matrix.shape[1] - n_columns
         table = np.c_[self.matrix[:, split:], self.matrix[:, :split], self.target]
-        prior = np.eye(n_columns, table.shape[1]) * np.sqrt(1 + self.slack / PRICE)
+        most = NUISANCE_SHARE * np.linalg.norm(self.target) + 1e-150
+        precisions = np.maximum(self.norms[split:] / most, 1) * np.sqrt(1 + self.slack / PRICE)
+        prior = np.eye(n_columns, table.shape[1]) * precisions[:, None]
         rest = stacked_factor(table, prior)[n_columns:, n_columns:]
         return replace(self, matrix=rest[:, :-1], target=rest[:, -1])
 
