@@ -46,6 +46,8 @@ DIFFERENCE_ORDER = 6
 N_LEVELS = 8
 # The share by which a measured variance may be off. Smaller differences mean nothing.
 VARIANCE_TOLERANCE = 0.25
+# Of the field's spread. It keeps the weights of clean data finite, and alike for all species.
+LEAST_NOISE = 1e-6
 # Of its peak, added to every spectrum. The finest scales of smooth noise would get all the weight.
 WHITE_SHARE = 0.01
 # Cells at a side on which the windows vanish. With fewer, the edge leaks into a fourth derivative.

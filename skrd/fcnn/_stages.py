@@ -34,7 +34,8 @@ def fit_movie(snapshots: Snapshots, settings: Settings) -> Result:
     problem = Problem.of(_without_scraps(snapshots.series), snapshots, settings, WeakForm)
     fit = _choose(problem, chooser)
     if not fit.selection.fits and chooser.widen(fit.model):
-        fit = _choose(problem, chooser)
+        is_weak = fit.problem.kind is WeakForm
+        fit = _choose(problem, chooser) if is_weak else settle(fit.problem, chooser, fit.model)
     fit = fit.with_edges()
     if _is_rough(fit):
         fit = _aim_at_forecasts(fit, chooser)
@@ -89,16 +90,12 @@ def _choose(problem: Problem, chooser: Chooser) -> Fit:
 def _in_weak_form(problem: Problem, chooser: Chooser) -> Fit:
     n_values = REPEATED_VALUES if problem.settings.equations else WeakForm.n_values
     fit = replace(settle(problem.shortened(n_values), chooser), problem=problem)
-    is_flawed = fit.selection.is_biased or not fit.selection.fits
-    if (
-        is_flawed
-        and fit.selection.share_left < WORTHWHILE
-        and (later := _without_transient(problem))
-    ):
+    first = fit.selection
+    is_nearly_right = (first.is_biased or not first.fits) and first.share_left < WORTHWHILE
+    if is_nearly_right and (later := _without_transient(problem)):
         second = replace(settle(later.shortened(n_values), chooser, fit.model), problem=later)
-        is_mended = second.selection.fits or (not fit.selection.fits and fit.selection.is_biased)
-        if is_mended and not second.selection.is_biased:
-            return second
+        # The more data is kept unless the less fits where it does not, or else is free of bias.
+        return max(fit, second, key=lambda own: (own.selection.fits, not own.selection.is_biased))
     return fit
 
 

@@ -23,8 +23,8 @@ N_FRAMES, N_CELLS = 31, 128
 PILOT = 2**14  # values; four movies
 
 
-def solution(diffusion=0.3):
-    basis = Waves([N_CELLS], UNITS["dx"], periodic=True, five_point=False, refine=1.5)
+def solution(diffusion=0.3, five_point=False):
+    basis = Waves([N_CELLS], UNITS["dx"], periodic=True, five_point=five_point, refine=1.5)
     start = Dice(np.random.default_rng(0), basis).between(0.1, 1, -1)[None]
     system = System([{"Δ u": diffusion, "u": 1, "uu": -1}], basis)
     return basis.sample(system.solve(start, UNITS["dt"] * np.arange(N_FRAMES), 0.025))[:, 0]
@@ -64,6 +64,17 @@ def test_errors_shrink_as_the_root_of_the_size():
     (_, few), (values, many) = fit(movies[:6]), fit(movies)
     np.testing.assert_allclose(few / many, 4, rtol=0.2)
     assert (np.abs(values - [*TRUTH.values()]) < 4 * many).all()
+
+
+@pytest.mark.usefixtures("small_pilot")
+@pytest.mark.parametrize(("five_point", "order"), [(False, "spectral"), (True, 2)])
+def test_all_the_data_settles_the_order_in_space(five_point, order):
+    clean = solution(five_point=five_point)
+    movies = list(clean + np.random.default_rng(4).normal(0, 0.01, (150, *clean.shape)))
+    few, many = (FCNNRegressor(**UNITS).fit(own) for own in (movies[:4], movies))
+    assert many.space_order_ == order
+    assert many.diffusion_stderr_ < few.diffusion_stderr_ / 4
+    assert abs(many.diffusion_ - 0.3) < 4 * many.diffusion_stderr_
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ class Block:
     mask: np.ndarray | None
     cells: tuple[slice, ...]  # its place in the whole grid
     whole_grid: tuple[int, ...]
+    number: int  # of its piece
     weight: torch.Tensor | None = None  # of each cell and interval: 0 in holes and outside the mask
     doubt: torch.Tensor | None = None  # the likely error of each filled value
 
@@ -64,6 +65,7 @@ class Piece:
 
     runs: tuple[Series, ...]
     cells: tuple[slice, ...]
+    number: int = 0
 
     @property
     def n_values(self) -> int:
@@ -81,7 +83,7 @@ class Piece:
         times = np.array([series.times for series in self.runs])
         frames, mask = torch.from_numpy(values), None if mask is None else mask[self.cells]
         ones = frames.new_ones(*values.shape[:3], *[1] * len(self.cells))
-        block = Block(frames, times, ones, mask, self.cells, self.runs[0].grid)
+        block = Block(frames, times, ones, mask, self.cells, self.runs[0].grid, self.number)
         if not np.isnan(values.sum()):
             return block
         bounds = (series.bounds(self.cells) for series in self.runs)
@@ -122,7 +124,7 @@ def cut(movies: list[Series], tiled: bool, n_values: int, n_frames: int) -> list
         tile = tuple(slice(*span) for span in spans)
         size = max(n_values // Piece(tuple(runs[:1]), tile).n_values, 1)
         pieces += [Piece(tuple(runs[i : i + size]), tile) for i in range(0, len(runs), size)]
-    return pieces
+    return [replace(piece, number=i) for i, piece in enumerate(pieces)]
 
 
 def pilot_of(pieces: list[Piece], n_values: int) -> list[Piece]:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from joblib import Parallel, delayed
 
-from ..._progress import ProgressBar
 from .._numbers import MISFIT_FREEDOM, PRICE, TIE
 from ..families import Library
 from ..stats._regression import curvature, misfit
 from ..stats._whitening import Whitening
-from ._covariance import Moments, block_moments, gradient_variance, piece_moments
+from ._covariance import gradient_variance
 from ._newton import whitened_rows
+from ._pooling import pooled
 from ._problem import Problem
 from ._residual import Residual
 from ._rounds import Fit
@@ -88,20 +87,8 @@ def conclude(fit: Fit, movie: Problem) -> Result:
 
 
 def _conclude(fit: Fit, residuals: Sequence[Residual], movie: Problem) -> Result:
-    problem, model, settings = fit.problem, fit.model, fit.problem.settings
-    moments, rows = zip(
-        *(block_moments(residual, model, problem.is_rough) for residual in residuals), strict=True
-    )
-    recipe, pieces = problem.recipe(fit.edges, model), problem.other_pieces
-    others = (
-        Parallel(settings.n_jobs, return_as="generator")(
-            delayed(piece_moments)(recipe, piece, model) for piece in pieces
-        )
-        if pieces
-        else []
-    )
-    counted = ProgressBar(others, total=len(pieces), disable=not settings.verbose)
-    total = Moments._make(map(sum, zip(*moments, *counted, strict=True)))
+    fit, total, rows = pooled(fit, residuals)
+    problem, model = fit.problem, fit.model
     _, inverse, tangled = curvature(total.gram, total.noise)
     values = np.clip(model.values + inverse @ total.gradient, *model.family.bounds)
     whitening = Whitening([own.weights for own in rows], model.has_source)

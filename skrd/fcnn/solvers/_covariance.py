@@ -11,12 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..data._blocks import Piece
 from ..families import Model
 from ..stats._regression import Measured, curvature
 from ..stats._whitening import Weights, Whitening
 from ._newton import linearize
-from ._problem import Recipe
 from ._residual import Residual
 
 
@@ -50,16 +48,17 @@ def block_rows(residual: Residual, model: Model, weights: Weights) -> tuple[Meas
     return Measured(X, N), Measured(r, n)
 
 
-def block_moments(residual: Residual, model: Model, is_rough: bool) -> tuple[Moments, Rows]:
+def block_moments(
+    residual: Residual, model: Model, is_rough: bool, with_space: bool = False
+) -> tuple[Moments, Rows]:
+    """If `with_space`, the sums have one more parameter: the amount of the error in space."""
     weights = residual.weights(None if is_rough else model)
     (X, N), (r, n) = block_rows(residual, model, weights)
-    noise, gradient = products(N, N), products(X, r) - products(N, n)
-    return Moments(products(X, X), noise, gradient), Rows(r, X, weights)
-
-
-def piece_moments(recipe: Recipe, piece: Piece, model: Model) -> Moments:
-    """Read a piece and return its sums. This is what a worker does."""
-    return block_moments(recipe.residual(piece.read(recipe.mask)), model, recipe.is_rough)[0]
+    rows = Rows(r, X, weights)
+    if with_space:
+        error = residual.space_error(model).map(Whitening([weights], model.has_source))
+        X, N = np.vstack([X, error.value[None]]), np.vstack([N, error.noise[None]])
+    return Moments(products(X, X), products(N, N), products(X, r) - products(N, n)), rows
 
 
 def gradient_variance(

@@ -1,6 +1,6 @@
 """The snapshots made ready for one kind of residual: a pilot in memory, its noise and windows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -80,7 +80,8 @@ class Problem:
         blocks = [block for block in blocks if block.weight is None or block.weight.any()]
         if not blocks:
             raise ValueError("Too many cells are NaN: no part of the snapshots can be fitted.")
-        noises = noises or _noises(max(blocks, key=lambda block: block.frames.numel()), snapshots)
+        largest = max(blocks, key=lambda block: block.frames.numel())
+        noises = noises or noises_of(largest, snapshots.rounding**2 + snapshots.quantum**2 / 12)
         others = [piece for piece in pieces if not any(piece is own for own in pilot)]
         return cls(series, snapshots, settings, kind, blocks, others, noises, is_rough)
 
@@ -174,7 +175,7 @@ class Problem:
         return [signal_band(block.frames.numpy(), self.noises) for block in self.blocks]
 
 
-def _noises(block: Block, snapshots: Snapshots) -> list[Noise]:
+def noises_of(block: Block, least_variances: Iterable[float]) -> list[Noise]:
     """Measure each species' noise. In clean data with gaps, the error of filling them is larger."""
     block = block.shortened(STACKED_VALUES, 2 * DIFFERENCE_ORDER + 1)
     inside = True if block.mask is None else block.mask
@@ -183,7 +184,7 @@ def _noises(block: Block, snapshots: Snapshots) -> list[Noise]:
     versions = [frames if np.all(cells) else np.where(cells, frames, np.nan) for cells in shown]
     return [
         max((Noise.of(v[:, :, s], block.times[0], least) for v in versions), key=lambda n: n.std)
-        for s, least in enumerate(snapshots.rounding**2 + snapshots.quantum**2 / 12)
+        for s, least in enumerate(least_variances)
     ]
 
 

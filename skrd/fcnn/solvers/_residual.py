@@ -74,6 +74,10 @@ class Residual(ABC):
         values that were filled in.
         """
 
+    @abstractmethod
+    def space_error(self, model: Model) -> Measured:
+        """Return the first of those alone."""
+
     @cached_property
     def in_time(self) -> np.ndarray:
         """The modes in time. A long interval carries more of the noise in f, and so counts less."""
@@ -157,7 +161,8 @@ class Residual(ABC):
 
     @cached_property
     def _draw(self) -> torch.Tensor:
-        return draw(self.noises, self.block.frames, self.block.gain)
+        """Each block has its own, or their scatter would add up rather than average out."""
+        return draw(self.noises, self.block.frames, self.block.gain, self.block.number)
 
     def measure(self, averages: Callable[[torch.Tensor], torch.Tensor]) -> Measured:
         """Apply `averages` to the frames, and undo the bias of noise by extrapolation.
@@ -172,16 +177,16 @@ class Residual(ABC):
             plain, plus, minus = averages(torch.cat(list(copies))).unflatten(-1, (3, -1)).unbind(-2)
         return Measured((2 * plain - (plus + minus) / 2).numpy(), ((plus - minus) / 2).numpy())
 
-    def difference(self, one: Model, other: Model, factor: float = 1.0) -> Measured:
-        """Return `factor` times how much more `one` explains than `other`."""
-        return self.measure(lambda y: factor * (self.explained(one, y) - self.explained(other, y)))
-
     def weights(self, model: Model | None) -> Weights:
         """Measure how the law carries noise."""
         block, (n_runs, n_frames) = self.block, self.block.times.shape
         n_periods = min(N_PERIODS, n_frames - 1)
         count = n_periods * int(
-            np.clip(self.n_values // 8 // block.frames[0, 0].numel(), 2 * N_PERIODS, N_DRAWS)
+            np.clip(
+                min(self.n_values // 8, CACHED_VALUES) // block.frames[0, 0].numel(),
+                2 * N_PERIODS,
+                N_DRAWS,
+            )
             // n_periods
         )
         evenly = np.linspace(0, n_runs * (n_frames - 1), count, endpoint=False).astype(int)

@@ -95,8 +95,11 @@ def _edges(problem: Problem, model: Model) -> Edges:
     edges = find_edges(
         model, problem.edge_sample(), problem.settings.boundary, problem.snapshots.ndim
     )
-    if problem.kind is not Shooting and any(len(noise.spectrum) for noise in problem.noises):
-        return edges._replace(is_trusted=False)  # how such noise behaves at an edge is unknown
+    # How correlated noise behaves at an edge is unknown. And only the pilot tests a condition, so
+    # an error that it cannot show would stand out from the rest of the data.
+    is_unsafe = problem.other_pieces or any(len(noise.spectrum) for noise in problem.noises)
+    if problem.kind is not Shooting and is_unsafe:
+        return edges._replace(is_trusted=False)
     # A condition whose parameters are being fitted, or that a rough law is held to, is relied on.
     return edges._replace(open_sides=[]) if model.family.on_edges or problem.is_rough else edges
 

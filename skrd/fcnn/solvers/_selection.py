@@ -22,6 +22,7 @@ from ._residual import Residual
 from ._shooting import MAX_COUNT, Shooting
 
 SOURCE_PRICE = 4 * PRICE  # a free field is one step rarer than the rarest term
+STENCIL_PRICE = TIE / 2  # the continuous law is meant unless the data shows otherwise
 N_RIVALS = 5  # that are reported
 
 
@@ -34,13 +35,14 @@ class Selection:
     unseen: list[tuple[int, str, float]] = field(default_factory=list)
     # How far the values would move under each scheme that the data does not rule out.
     shifts: dict[str, np.ndarray] = field(default_factory=dict)
+    other_odds: float = 0.0  # the chance that the other order in space made the data
     is_backwards: bool = False
     has_converged: bool = True
     share_left: float = 0.0  # of the squared change, beyond noise
     tolerance: float = 0.0  # the misfit that errors of the scheme could account for
     fits: bool = True  # whether the misfit is within that
     is_biased: bool = False  # whether the error of the quadrature shows above the noise
-    is_coarse: bool = False  # whether it could even pass for a term
+    is_coarse: bool = False  # whether it could even pass for a term, or be the misfit
 
 
 class Errors(NamedTuple):
@@ -72,7 +74,8 @@ class Errors(NamedTuple):
         selection.tolerance = (NEGLIGIBLE / HIGHER_ORDERS) ** 2 * total + space + quadrature
         selection.fits = excess <= selection.floor + 2 * PRICE
         selection.is_biased = quadrature > max(PRICE, NEGLIGIBLE**2 * total)
-        selection.is_coarse = quadrature > max(PRICE, SMALL**2 * total, WORTHWHILE * excess)
+        is_large = quadrature > SMALL**2 * total or (selection.is_biased and not selection.fits)
+        selection.is_coarse = is_large and quadrature > max(PRICE, WORTHWHILE * excess)
 
     def _floor(self, system: System) -> float:
         total, space, quadrature = self._squares(system)
@@ -92,14 +95,17 @@ def select_terms(
     tables: dict[Library, list[Table]], whitening: Whitening, errors: Errors, may_have_source: bool
 ) -> Selection:
     """Search each library, with and without a fixed source."""
-    selections, sourceless = [], {}
+    selections = []
+    sourceless: dict[Library, tuple[list[System], float]] = {}
     for has_source, (library, own) in product((False, True)[: 1 + may_have_source], tables.items()):
         systems = errors.systems(own, replace(whitening, has_source=has_source))
         marginal = [system.without_nuisance(len(errors.columns)) for system in systems]
         selection, subsets = gather(
             library, [t.places for t in own], marginal, errors.base, has_source
         )
-        scheme, values, selection.shifts = _choose_scheme(systems, subsets, errors)
+        scheme, values, selection.shifts, selection.other_odds = _choose_scheme(
+            systems, subsets, errors
+        )
         selection.model = replace(selection.model, values=values, scheme=scheme)
         errors.assess(selection, systems, _excess(marginal, subsets))
         plain, tolerance = sourceless.setdefault(library, (marginal, selection.tolerance))
@@ -147,10 +153,12 @@ def select_rival(
     scores = badness(excess, systems[closest].floor) + [m.family.prices.sum() for m, _ in tables]
     best, *others = np.argsort(scores, kind="stable").tolist()
     model = tables[best][0]
-    scheme, _, shifts = _choose_scheme([systems[best]], [tuple(range(len(model.values)))], errors)
+    scheme, _, shifts, odds = _choose_scheme(
+        [systems[best]], [tuple(range(len(model.values)))], errors
+    )
     rivals = [(tables[i][0], float(scores[i] - scores[best])) for i in others]
     model = replace(model, scheme=scheme)
-    selection = Selection(model, scores[best], systems[best].floor, rivals, shifts=shifts)
+    selection = Selection(model, scores[best], systems[best].floor, rivals, [], shifts, odds)
     marginal = systems[best].without_nuisance(len(errors.columns))
     errors.assess(selection, [systems[best]], marginal.solve().excess)
     return selection
@@ -191,8 +199,8 @@ def gather(
 
 def _choose_scheme(
     systems: list[System], subsets: list[Subset], errors: Errors
-) -> tuple[Scheme, np.ndarray, dict[str, np.ndarray]]:
-    """Return the scheme that made the data, the values under it, and their shifts under others.
+) -> tuple[Scheme, np.ndarray, dict[str, np.ndarray], float]:
+    """Return the scheme that made the data, the values under it, and what others would change.
 
     Relative to the continuous law, the five-point scheme has 1 of the error in space, and n Euler
     steps have 1 / n of the error in time. The residual is linear in those two amounts.
@@ -221,10 +229,9 @@ def _choose_scheme(
     def score(space: float, time: float) -> float:
         return float(badness(np.sum((left @ weights(space, time)) ** 2) + offset))
 
-    # The continuous law is meant unless the data shows otherwise.
     options: dict[tuple[int | str, int | str], float] = {(base.space_order, base.substeps): np.inf}
     if names:
-        options[2 if "space" in names else base.space_order, "auto"] = score(1, 0) + TIE / 2
+        options[2 if "space" in names else base.space_order, "auto"] = score(1, 0) + STENCIL_PRICE
     if "space" in names:
         options["spectral", "auto"] = score(0, 0)
     if "time" in names:
@@ -236,8 +243,9 @@ def _choose_scheme(
     chosen = weights(order == 2, 0 if isinstance(steps, str) else 1 / steps)
     # The root mean square of each amount, given the data.
     sizes = dict(zip(names, np.sqrt(chosen**2 + 1 / (np.sum(left**2, axis=0) + 1)), strict=False))
-    if "space" in names:
-        odds = expit((options[2, "auto"] - options["spectral", "auto"]) / 2)
-        sizes["space"] = math.sqrt(odds * (1 - odds)) * (steps == "auto")
+    odds = 0.0
+    if "space" in names and steps == "auto":
+        odds = expit(-abs(options[2, "auto"] - options["spectral", "auto"]) / 2)
+    sizes["space"] = math.sqrt(odds * (1 - odds))
     shifts = {name: sizes[name] * value[:, i] for i, name in enumerate(names) if name != "time"}
-    return replace(base, space_order=order, substeps=steps), value @ chosen, shifts
+    return replace(base, space_order=order, substeps=steps), value @ chosen, shifts, odds

@@ -49,11 +49,18 @@ class Shooting(Residual):
         with suppress(FloatingPointError):  # a scheme that is unstable did not make the data
             if isinstance(count, int):
                 finer = model.solved_with(substeps=count + 1)
-                errors["time"] = self.difference(model, finer, count * (count + 1))
+                errors["time"] = self._difference(model, finer, count * (count + 1))
                 return errors
-            spectral = model.solved_with(space_order="spectral")
-            if self.grid(spectral).space_order == "spectral":
-                errors["space"] = self.difference(stencil, spectral)
+            if self.grid(model.solved_with(space_order="spectral")).is_spectral:
+                errors["space"] = self.space_error(model)
             euler = stencil.solved_with(substeps=MAX_COUNT)
-            errors["time"] = self.difference(euler, stencil, MAX_COUNT)
+            errors["time"] = self._difference(euler, stencil, MAX_COUNT)
         return errors
+
+    def space_error(self, model: Model) -> Measured:
+        stencil, spectral = (model.solved_with(space_order=own) for own in (2, "spectral"))
+        return self._difference(stencil, spectral)
+
+    def _difference(self, one: Model, other: Model, factor: float = 1.0) -> Measured:
+        """Return `factor` times how much more `one` explains than `other`."""
+        return self.measure(lambda y: factor * (self.explained(one, y) - self.explained(other, y)))

@@ -84,5 +84,6 @@ def _is_affine(rows: Rows, point: np.ndarray, places: list[int]) -> bool:
         return False
     return bool(
         np.linalg.norm(before - 2 * here + after)
-        <= np.finfo(float).eps ** 0.5 * np.linalg.norm(after - before) + RANK_TOLERANCE * np.linalg.norm(here)
+        <= np.finfo(float).eps ** 0.5 * np.linalg.norm(after - before)
+        + RANK_TOLERANCE * np.linalg.norm(here)
     )

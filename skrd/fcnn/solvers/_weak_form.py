@@ -23,8 +23,8 @@ SPLINE_DEGREE = DIFFERENCE_ORDER - 1  # of the polynomials that pass for a resol
 
 
 class WeakForm(Residual):
-    n_values = 2**22  # a fit holds about thirty arrays of this size
-    n_frames = 32  # shorter runs say little about slow rates
+    n_values = 2**23  # a fit holds about five arrays of this size
+    n_frames = 64  # shorter runs say little about slow rates
 
     @property
     def quadrature(self) -> np.ndarray:
@@ -85,11 +85,12 @@ class WeakForm(Residual):
             moved = (self.rows(model, self.block.frames + doubt) - self.rows(model)).numpy()
             errors["gaps"] = Measured(moved, 0 * moved)
         if grid.is_spectral:
-            stencil = model.solved_with(space_order=2)
-            errors["space"] = self.measure(
-                lambda y: self._transport(stencil, y) - self._transport(model, y)
-            )
+            errors["space"] = self.space_error(model)
         return errors
+
+    def space_error(self, model: Model) -> Measured:
+        stencil, spectral = (model.solved_with(space_order=order) for order in (2, "spectral"))
+        return self.measure(lambda y: self._transport(stencil, y) - self._transport(spectral, y))
 
     def _measured(self, drive: Drive, rule: np.ndarray, grid: Grid) -> Measured:
         return self.measure(lambda y: self.averages(drive, y, slice(None), rule, grid.space_order))

@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 import torch
 from scipy.fft import dctn, idctn
-from scipy.special import ndtri
+from scipy.special import chdtr, ndtri
 
-from .._numbers import DIFFERENCE_ORDER, N_LEVELS, PRECISION, PRICE, VARIANCE_TOLERANCE
+from .._numbers import DIFFERENCE_ORDER, LEAST_NOISE, N_LEVELS, PRICE, VARIANCE_TOLERANCE
 
 # Differences overlap, so it takes this many for chance to stay within the tolerance of a variance.
 BIN_SAMPLES = round(PRICE * DIFFERENCE_ORDER / VARIANCE_TOLERANCE**2)
@@ -37,8 +37,7 @@ class Noise:
         if frames.ndim > 3:  # every few lines along that axis are plenty
             lines = np.moveaxis(frames, axis, -1).reshape(*frames.shape[:2], -1, frames.shape[axis])
             frames, axis = lines[:, :, :: frames.size // N_SAMPLES + 1], 3
-        # This keeps the weights of clean data finite, and alike for all species.
-        least = least_variance + PRECISION**2 * float(np.nanvar(frames))
+        least = least_variance + LEAST_NOISE**2 * float(np.nanvar(frames))
         cells = np.arange(frames.shape[axis])
         order = int(np.clip((len(times) - 1) // 2, 1, DIFFERENCE_ORDER))
         sample = _difference(_difference(frames, 1, times, order), axis, cells)
@@ -99,12 +98,14 @@ class Noise:
         )
 
 
-def draw(noises: list[Noise], frames: torch.Tensor, gain: torch.Tensor) -> torch.Tensor:
-    """Return noise like that in ``(n_runs, n_frames, n_species, *grid)``, the same at every call.
+def draw(
+    noises: list[Noise], frames: torch.Tensor, gain: torch.Tensor, seed: int = 0
+) -> torch.Tensor:
+    """Return noise like that in ``(n_runs, n_frames, n_species, *grid)``.
 
     Its signs are random but its sizes are not, so its square adds no scatter of its own.
     """
-    bits = np.frombuffer(np.random.default_rng(0).bytes(frames.numel() // 8 + 1), np.uint8)
+    bits = np.frombuffer(np.random.default_rng(seed).bytes(frames.numel() // 8 + 1), np.uint8)
     signs = np.unpackbits(bits, count=frames.numel()).view(np.int8) * 2 - 1
     result = torch.from_numpy(signs).view(frames.shape).to(frames.dtype)
     for s, noise in enumerate(noises):
@@ -150,7 +151,8 @@ def _variance(sample: np.ndarray) -> float:
     squares = sample[np.isfinite(sample)] ** 2
     if not squares.size:
         return 0.0
-    return float(squares[squares <= PRICE * np.median(squares) / ndtri(0.75) ** 2].mean())
+    kept = squares[squares <= PRICE * np.median(squares) / ndtri(3 / 4) ** 2]
+    return float(kept.mean() * chdtr(1, PRICE) / chdtr(3, PRICE))  # as if it were Gaussian
 
 
 def _variance_by_level(
@@ -182,4 +184,4 @@ def _radial_spectrum(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     wavenumber = wavenumbers(sample.shape[2:]).ravel()
     ring = np.unique((wavenumber * (N_LEVELS**2 / np.pi)).astype(int), return_inverse=True)[1]
     radii, means = (np.bincount(ring, v) / np.bincount(ring) for v in (wavenumber, power.ravel()))
-    return radii, means / power.mean() + PRECISION**2
+    return radii, means / power.mean() + LEAST_NOISE**2

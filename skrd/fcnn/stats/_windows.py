@@ -102,8 +102,8 @@ def signal_band(frames: np.ndarray, noises: list[Noise]) -> tuple[int, ...]:
         for axis, limit in enumerate(limits, 1):
             values = dct(values, axis=axis, norm="ortho", overwrite_x=True)
             values = values[*[slice(None)] * axis, :limit]
-        power = values**2
-        power[(slice(None), *[0] * len(shape))] = 0
+        power = np.square(values, order="C")
+        power.reshape(len(power), -1)[:, 0] = 0  # the mean says nothing
         level = threshold * (noise.power(wavenumber[kept[1:]]) + WHITE_SHARE)
         power *= power > (level + PRECISION**2 * power.max()).astype(np.float32)
         strength += power.sum(axis=0)
@@ -113,7 +113,7 @@ def signal_band(frames: np.ndarray, noises: list[Noise]) -> tuple[int, ...]:
     while len(frames) * band.prod() > MAX_ROWS and band.max() > TAPER:
         less = band * 9 // 10
         lost = [own[low:high].sum() for own, low, high in zip(profiles, less, band, strict=True)]
-        axis = np.where(band > TAPER, lost, np.inf).argmin()
+        axis = int(np.where(band > TAPER, lost, np.inf).argmin())
         band[axis] = less[axis]
     return tuple(band.tolist())
 

@@ -30,7 +30,7 @@ def test_a_draw_repeats_the_correlation_of_the_noise():
     drawn = draw([noise], frames, torch.ones_like(frames)).numpy()[:, :, 0] / 0.1
     for lag in (0, 1, 3):
         products = [np.mean(x * np.roll(x, lag, -1)) for x in (drawn, real)]
-        assert products[0] == pytest.approx(products[1], rel=0.15)
+        assert products[0] == pytest.approx(products[1], abs=0.1 * real.var())
 
 
 def test_a_fast_decay_is_not_taken_for_correlated_noise():
