@@ -99,27 +99,29 @@ def dask_array(side=1024):
             yield f"Dask, chunks of {chunks}", *row
 
 
-def cluster(side=1024):
+def cluster(side=2048):
     """Each process has one thread. The workers have started, and have imported skrd."""
     import dask
     from distributed import Client
 
-    yield f"{gigabytes(side)} GB", "seconds", "speed-up", "difference from the serial fit"
+    yield f"{gigabytes(side)} GB", "one", "two", "speed-up", "difference from the serial fit"
     local = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+
+    def on_workers(n_workers, trim):
+        with (
+            dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": trim}),
+            patch.dict(os.environ),
+            Client(n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", **local) as client,
+            joblib.parallel_config("dask"),
+        ):
+            client.run(FCNNRegressor)
+            return timed(lambda: fit(mapped, path, side, n_jobs=2))
+
     with movie_file(side) as path, threadpool_limits(1):
         fit(mapped, path, TILE)
         alone, serial = timed(fit, mapped, path, side)
-        yield "serial", f"{alone:.1f}", "", ""
+        yield "serial", f"{alone:.1f}", "", "", ""
         # By default Dask's workers hand freed memory back to the system at once.
-        for name, trim in [("two Dask workers", 65536), ("the same, without trimming", None)]:
-            with (
-                dask.config.set(
-                    {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": trim}
-                ),
-                patch.dict(os.environ),
-                Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", **local) as client,
-                joblib.parallel_config("dask"),
-            ):
-                client.run(FCNNRegressor)
-                seconds, model = timed(lambda: fit(mapped, path, side, n_jobs=2))
-            yield name, f"{seconds:.1f}", f"{alone / seconds:.2f}", difference(model, serial)
+        for name, trim in [("Dask workers", 65536), ("the same, without trimming", None)]:
+            (one, _), (two, model) = (on_workers(n, trim) for n in (1, 2))
+            yield name, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}", difference(model, serial)

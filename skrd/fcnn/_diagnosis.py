@@ -1,5 +1,6 @@
 """Whether a fit can be trusted and, if not, the likely cause in words."""
 
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -58,8 +59,7 @@ def judge(result: Result) -> Verdict:
         or (result.unexplained > NEGLIGIBLE**2 and _blows_up(result) and _BLOW_UP)
         or (np.isinf(result.misfit) and _BLOW_UP)
         or (isinstance(model.family, Library) and has_wall(result.movie) and _WALL)
-        or (_imitates(model) and _NOT_POLYNOMIAL)
-        or (has_structure and likely_cause(result.movie, model))
+        or " ".join(_misfits(result, has_structure))
         or (unexplained > 1 / 2 and _NO_LAW)
     )
     complaints = [poor_fit(unexplained, cause)] if cause else []
@@ -91,6 +91,14 @@ _NOT_POLYNOMIAL = (
     "The reaction needs so many powers that it is probably no polynomial; it may saturate, as "
     "V u/(K + u) does. Give its form with equation=."
 )
+
+
+def _misfits(result: Result, has_structure: bool) -> Iterator[str]:
+    """A long polynomial may be the cause of a misfit or only its symptom, so both are named."""
+    if _imitates(result.fit.model):
+        yield _NOT_POLYNOMIAL
+    if has_structure:
+        yield likely_cause(result.movie, result.fit.model)
 
 
 def _percent(share: float) -> str:
