@@ -115,6 +115,8 @@ def cluster(side=2048):
             joblib.parallel_config("dask"),
         ):
             client.run(FCNNRegressor)
+            if n_workers == 1:  # joblib would keep the work in this process
+                return timed(lambda: client.submit(fit, mapped, path, side).result())
             return timed(lambda: fit(mapped, path, side, n_jobs=2))
 
     with movie_file(side) as path, threadpool_limits(1):

@@ -79,7 +79,8 @@ class Piece:
 
     def read(self, mask: np.ndarray | None) -> Block:
         """Fill the gaps, and give no weight to those too wide to fill well."""
-        values = np.stack([series.read(cells=self.cells) for series in self.runs])
+        runs = [series.read(cells=self.cells) for series in self.runs]
+        values = np.stack(runs) if runs[1:] else runs[0][None]
         times = np.array([series.times for series in self.runs])
         frames, mask = torch.from_numpy(values), None if mask is None else mask[self.cells]
         ones = frames.new_ones(*values.shape[:3], *[1] * len(self.cells))

@@ -60,7 +60,7 @@ def linearize(residuals: Sequence[Residual], model: Model) -> list[Table]:
     """Return one table for all species, or one for each if their parameters are apart."""
     family, forms = model.family, [r for r in residuals if isinstance(r, WeakForm)]
     if forms and isinstance(family, Library):
-        change = across_blocks(form.measure(form.change) for form in forms)
+        change = across_blocks(form.measured_change for form in forms)
         terms = list(dict.fromkeys(term for _, term in family.terms))
         columns = across_blocks(form.columns(terms, model) for form in forms)
         tables = []

@@ -169,13 +169,20 @@ class Residual(ABC):
 
         With a draw ε, ``2 g(y) - (g(y + ε) + g(y - ε)) / 2`` has the mean g(u) for any cubic g.
         """
-        frames = self.block.frames
-        copies = (frames.add(self._draw, alpha=sign) for sign in (0, 1, -1))
+        frames, noise = self.block.frames, self._draw
         if frames.numel() > STACKED_VALUES:
-            plain, plus, minus = map(averages, copies)
+            spare = torch.from_numpy(np.empty(frames.shape))  # NumPy asks for huge pages
+            plain = averages(frames)
+            plus, minus = (averages(torch.add(frames, noise, alpha=a, out=spare)) for a in (1, -1))
         else:
-            plain, plus, minus = averages(torch.cat(list(copies))).unflatten(-1, (3, -1)).unbind(-2)
+            copies = torch.cat([frames, frames + noise, frames - noise])
+            plain, plus, minus = averages(copies).unflatten(-1, (3, -1)).unbind(-2)
         return Measured((2 * plain - (plus + minus) / 2).numpy(), ((plus - minus) / 2).numpy())
+
+    @cached_property
+    def measured_change(self) -> Measured:
+        """The change is linear, so noise does not bias it."""
+        return Measured(self.own_change.numpy(), self.change(self._draw).numpy())
 
     def weights(self, model: Model | None) -> Weights:
         """Measure how the law carries noise."""

@@ -107,7 +107,7 @@ def draw(
     """
     bits = np.frombuffer(np.random.default_rng(seed).bytes(frames.numel() // 8 + 1), np.uint8)
     signs = np.unpackbits(bits, count=frames.numel()).view(np.int8) * 2 - 1
-    result = torch.from_numpy(signs).view(frames.shape).to(frames.dtype)
+    result = torch.from_numpy(signs.reshape(frames.shape).astype(float))
     for s, noise in enumerate(noises):
         scale = torch.from_numpy(noise.scale(frames[:, :, s].numpy())) * gain[:, :, s]
         torch.mul(noise.correlate(result[:, :, s], frames.ndim - 3), scale, out=result[:, :, s])

@@ -97,8 +97,9 @@ def signal_band(frames: np.ndarray, noises: list[Noise]) -> tuple[int, ...]:
     kept, strength = tuple(map(slice, limits)), np.zeros(limits, np.float32)
     threshold, wavenumber = 2 * math.log(frames[:, :, 0].size) + PRICE, wavenumbers(shape[1:])
     for s, noise in enumerate(noises):
-        values = np.empty_like(frames[:, :, s], np.float32)
-        np.multiply(frames[:, :, s] - frames[:, 0, s].mean(), 1 / noise.std, values)
+        values, middle = np.empty_like(frames[:, :, s], np.float32), frames[:, 0, s].mean()
+        for own, out in zip(frames[:, :, s].swapaxes(0, 1), values.swapaxes(0, 1), strict=True):
+            np.multiply(own - middle, 1 / noise.std, out)
         for axis, limit in enumerate(limits, 1):
             values = dct(values, axis=axis, norm="ortho", overwrite_x=True)
             values = values[*[slice(None)] * axis, :limit]
