@@ -60,7 +60,6 @@ def judge(result: Result) -> Verdict:
         or (np.isinf(result.misfit) and _BLOW_UP)
         or (isinstance(model.family, Library) and has_wall(result.movie) and _WALL)
         or " ".join(_misfits(result, has_structure))
-        or (unexplained > 1 / 2 and _NO_LAW)
     )
     complaints = [poor_fit(unexplained, cause)] if cause else []
     if not cause or not isinstance(model.family, Library):
@@ -84,7 +83,7 @@ _WALL = (
     "the wall of a cell. Give mask, which is True inside the domain."
 )
 _NO_LAW = (
-    "No law stands above the noise in these snapshots. Check that y follows X, and that ndim and "
+    "No law explains most of the change. Check that y follows X, and that ndim and "
     "n_species match the layout."
 )
 _NOT_POLYNOMIAL = (
@@ -94,11 +93,13 @@ _NOT_POLYNOMIAL = (
 
 
 def _misfits(result: Result, has_structure: bool) -> Iterator[str]:
-    """A long polynomial may be the cause of a misfit or only its symptom, so both are named."""
+    """A long polynomial may be the cause of a misfit or only its symptom, so all are named."""
     if _imitates(result.fit.model):
         yield _NOT_POLYNOMIAL
     if has_structure:
         yield likely_cause(result.movie, result.fit.model)
+    if result.unexplained > 1 / 2:
+        yield _NO_LAW
 
 
 def _percent(share: float) -> str:

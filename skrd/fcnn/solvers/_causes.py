@@ -54,7 +54,10 @@ def likely_cause(problem: Problem, model: Model) -> str:
     )
     # An unseen species also starts from a field of its own, which acts like a source.
     past, centered = (x - x.mean(axis=-len(whole), keepdims=True) for x in (past, y))
-    with_past = _least_squares(past, centered, whole)[0]
+    # That field takes up one of the modes in time, whatever the cause.
+    n_times = len(residual.in_time)
+    with_past = _least_squares(past, centered, whole)[0] * n_times / max(n_times - 1, 1)
+    with_past = with_past if n_times > 1 else np.inf
 
     def worst(parts: list[Part]) -> Part:
         left = y - np.tensordot(values, X, 1)
