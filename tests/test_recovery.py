@@ -119,3 +119,24 @@ def test_the_command_line_reuses_its_log(tmp_path, monkeypatch, capsys):
     assert table.startswith("All | 1 | ")
     assert capsys.readouterr().out.splitlines()[-1] == table
     assert len(log.read_text().splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        ("kuramoto_sivashinsky", 6),  # clipped crests, in a periodic field with a fourth derivative
+        ("nagumo", 54),  # a noisy plateau at the sensor's limit
+        ("competition", 10),  # an error of the scheme that a fixed source could soak up
+        ("brusselator", 51),  # an error of the quadrature that false powers could
+    ],
+)
+def test_errors_that_are_not_noise_bring_no_false_term(kind, seed):
+    case = make_case(kind, seed)
+    verdict = judge(case, *fit(case))
+    assert (verdict.outcome, verdict.warnings) == ("right", [])
+
+
+@pytest.mark.parametrize("seed", [17, 24, 33])
+def test_one_noisy_mode_is_a_tie_even_if_chance_favours_one_law(seed):
+    case = make_case("one_mode", seed)
+    assert "cannot tell" in " ".join(judge(case, *fit(case)).warnings)

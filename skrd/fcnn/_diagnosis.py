@@ -53,18 +53,17 @@ def step_complaints(
 def judge(result: Result) -> Verdict:
     fit, unexplained = result.fit, result.unexplained
     selection, model = fit.selection, fit.model
-    has_structure = result.misfit > selection.tolerance or fit.problem.is_rough
-    cause = (
-        (selection.is_backwards and _BACKWARDS)
-        or (result.unexplained > NEGLIGIBLE**2 and _blows_up(result) and _BLOW_UP)
-        or (np.isinf(result.misfit) and _BLOW_UP)
-        or (isinstance(model.family, Library) and has_wall(result.movie) and _WALL)
-        or " ".join(_misfits(result, has_structure))
-    )
+    has_blown_up = np.isinf(result.misfit) or (unexplained > NEGLIGIBLE**2 and _blows_up(result))
+    if selection.is_backwards:
+        cause = _BACKWARDS
+    elif isinstance(model.family, Library) and has_wall(result.movie):
+        cause = _WALL
+    else:
+        cause = " ".join([_BLOW_UP] * bool(has_blown_up) + [*_misfits(result)])
     complaints = [poor_fit(unexplained, cause)] if cause else []
     if not cause or not isinstance(model.family, Library):
         complaints += _loose(result) or _ties(selection)
-    if not fit.has_converged and cause not in (_BLOW_UP, _BACKWARDS):
+    if not (fit.has_converged or has_blown_up or selection.is_backwards):
         message = (
             f"The fit did not converge in {fit.n_rounds} rounds, so its law may not be the best. "
             "Raise max_iter if you have lowered it, give start, or fit on frames closer in time."
@@ -92,11 +91,11 @@ _NOT_POLYNOMIAL = (
 )
 
 
-def _misfits(result: Result, has_structure: bool) -> Iterator[str]:
+def _misfits(result: Result) -> Iterator[str]:
     """A long polynomial may be the cause of a misfit or only its symptom, so all are named."""
     if _imitates(result.fit.model):
         yield _NOT_POLYNOMIAL
-    if has_structure:
+    if result.misfit > result.fit.selection.tolerance or result.fit.problem.is_rough:
         yield likely_cause(result.movie, result.fit.model)
     if result.unexplained > 1 / 2:
         yield _NO_LAW
@@ -107,9 +106,9 @@ def _percent(share: float) -> str:
 
 
 def _ties(selection: Selection) -> list[Complaint]:
-    # A rival that only adds terms says no more than that those are too weak to show.
-    rivals = [rival for rival, gap in selection.rivals if gap < TIE]
-    ties = [describe(rival) for rival in rivals if not selection.model.terms < rival.terms]
+    # A rival that only adds terms beside a species' own says that those are too weak to show.
+    model, rivals = selection.model, [rival for rival, gap in selection.rivals if gap < TIE]
+    ties = [describe(r) for r in rivals if not model.terms < r.terms or _moved(model) < _moved(r)]
     if not ties:
         return []
     message = (
@@ -118,6 +117,10 @@ def _ties(selection: Selection) -> list[Complaint]:
         "and in value."
     )
     return [("UndeterminedWarning", message)]
+
+
+def _moved(model: Model) -> set[int]:
+    return {s for s, *_ in model.law.terms}
 
 
 def _loose(result: Result) -> list[Complaint]:

@@ -14,7 +14,8 @@ from systems import (
     worst_error,
 )
 
-from skrd import Equation, FCNNRegressor, simulate
+from skrd import Equation, FCNNRegressor, equations, simulate
+from skrd.datasets import make_snapshots
 from skrd.exceptions import PoorFitWarning
 from skrd.metrics import relative_l2_error
 
@@ -83,6 +84,19 @@ def test_one_distant_pair_shows_how_many_steps_made_it(start, n_steps):
     model = FCNNRegressor(dt=n_steps).fit(start, step(start, 0.1, cubic(), n_steps=n_steps))
     assert model.substeps_ == n_steps
     assert_cubic_law(model, rtol=1e-7)
+
+
+PAPER_UNITS = {"dx": 0.01, "dt": 0.1 / 101**2, "n_species": 2}
+
+
+@pytest.mark.parametrize(
+    ("law", "dtype"),
+    [(equations.gray_scott(), np.float32), (equations.fitzhugh_nagumo(stimulus=0.5), float)],
+)
+def test_a_reaction_that_is_a_tiny_share_of_an_exact_change_is_kept(law, dtype):
+    u0, u1 = make_snapshots(law, shape=(40, 40), random_state=0)
+    model = FCNNRegressor(**PAPER_UNITS).fit(u0.astype(dtype), u1.astype(dtype))
+    assert worst_error(model.equation_, law) < 0.05
 
 
 def far_frames(law, low, high, shape, n_pairs, dt, substeps):

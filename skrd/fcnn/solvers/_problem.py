@@ -38,7 +38,9 @@ class Recipe(NamedTuple):
 
     def residual(self, block: Block, band: tuple[int, ...] | None = None) -> Residual:
         band = band or signal_band(block.frames.numpy(), self.noises)
-        cuts = [Side(reach * (self.kind is Shooting)) for reach in self.reach]
+        # The reach was measured on whole frames, and must leave half of a tile.
+        reaches = np.minimum(self.reach, np.array(block.grid) // 4) * (self.kind is Shooting)
+        cuts = map(Side, reaches.tolist())
         ends = tuple(
             own if block.grid == block.whole_grid else (side, side)
             for own, side in zip(self.ends, cuts, strict=True)

@@ -78,6 +78,9 @@ class Errors(NamedTuple):
         selection.is_coarse = is_large and quadrature > max(PRICE, WORTHWHILE * excess)
 
     def _floor(self, system: System) -> float:
+        # Euler steps that some law follows exactly are a scheme's own data, and not a sample.
+        if isinstance(self.base.substeps, int) and not system.misfit:
+            return 0.0
         total, space, quadrature = self._squares(system)
         return NEGLIGIBLE**2 * total + min(
             HIGHER_ORDERS**2 * (space + quadrature), NEGLIGIBLE * total

@@ -181,12 +181,14 @@ class Regression:
         return self.factor[:, self.basis.rows_of(s)] @ self.basis.columns_of(library, s, dt)
 
     def _system(self, s: int, library: Library, dt: float) -> System:
-        std = self.std[s]
+        # The data's rounding is mostly noise, but that of this arithmetic follows the terms.
+        std, own = self.std[s], np.finfo(float).eps * np.abs(self.span[:, s]).max()
+        floor = self.n_cells * (self.rounding[s] ** 2 + ROUNDING_GAIN * own**2)
         return System(
             self._columns(s, library, dt) / std,
             self.factor[:, s - self.basis.n_species] / std,
             -self.left[s] / std**2 - len(self.basis.rows_of(s)),
-            self.floor[s] / std**2,
+            floor / std**2,
         )
 
 

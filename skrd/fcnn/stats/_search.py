@@ -14,7 +14,7 @@ from .._numbers import LAW_FREEDOM, NUISANCE_SHARE, PRICE, WHITE_SHARE, WORTHWHI
 from ._qr import orthonormal, stacked_factor
 from ._score import badness
 
-RANK_TOLERANCE = 1e-13  # a unit column this near to the span of others adds only rounding error
+RANK_TOLERANCE = 1e-14  # a unit column this near to the span of others adds only rounding error
 PATIENCE = 8  # subsets are visited until this many in a row bring no better one
 
 Subset = tuple[int, ...]

@@ -3,6 +3,7 @@ import pytest
 from reference import rough, smooth
 
 from skrd.fcnn.data import fill_fields, fill_gaps, in_large_holes
+from skrd.fcnn.data._mending import mend
 
 
 @pytest.mark.parametrize("shape", [(9, 60), (1, 30, 30), (6, 20, 20)])
@@ -31,3 +32,13 @@ def test_only_wide_holes_count_as_large():
     large = in_large_holes(missing)[0]
     assert large[8:16, 8:16].all()
     assert not large[:6, :6].any()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_values_past_a_limit_are_filled_without_bias(sign):
+    true = np.random.default_rng(0).normal(0, 1, (20, 1, 500))
+    is_clipped, bounds = sign * true > 1.5, np.empty((2, *true.shape))
+    bounds[0], bounds[1] = -np.inf, np.inf
+    bounds[int(sign < 0)][is_clipped] = sign * 1.5
+    filled = mend(np.where(is_clipped, np.nan, true), bounds, None).frames
+    assert filled[is_clipped].mean() == pytest.approx(true[is_clipped].mean(), rel=0.05)
