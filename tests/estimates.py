@@ -7,6 +7,11 @@ import numpy as np
 from skrd import FCNNRegressor
 from skrd.fcnn import _regressor
 from skrd.fcnn._contract import Estimate
+from skrd.fcnn.data import Reader
+
+
+def read_snapshots(X, y=None, *, times=None, **description):
+    return Reader(**description).read(X, y, times)
 
 
 def estimate(text, errors=0.0, span=((-1.0,), (1.0,)), values=None, **fields):

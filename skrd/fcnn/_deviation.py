@@ -8,14 +8,12 @@ import torch
 from ..pde import RTOL
 from ._contract import Estimate
 from ._forecast import Forecaster
+from ._numbers import PLAINLY_SMOOTHER, SMALL
 from .data import Snapshots, spans_of
 from .stats._noise import Noise, roughness
 
 MIN_DRAWS = 32  # of the noise; a deviation from n draws is off by 1 / √(2 n), here an eighth
 SMALL_SAMPLE = 2**17  # values, which take milliseconds: to draw if few, and to measure if many
-LINEAR_SHARE = 0.01  # of its value, within which a forecast is linear in a parameter
-# Of the fitted roughness. Less is not chance, nor noise that varies with the value.
-PLAINLY_SMOOTHER = 1 / 4
 
 
 def deviation(
@@ -111,7 +109,7 @@ def _slope(
     The step is one standard error, unless the data hardly fixes some parameter.
     """
     relative = np.max(np.abs(direction) / np.where(values, np.abs(values), np.inf))
-    step, slopes = LINEAR_SHARE / max(relative, LINEAR_SHARE), []
+    step, slopes = SMALL / max(relative, SMALL), []
     for shift in (step, -step):
         try:
             slopes.append((forecast(values + shift * direction) - mean) / shift)

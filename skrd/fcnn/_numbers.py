@@ -1,6 +1,7 @@
-"""The hand-set numbers that steer the fit. Those of the screen are in `data._yardsticks`.
+"""The hand-set numbers that steer a fit and its forecasts.
 
-Sizes of chunks and samples, and caps on iterations, stand beside the code that they bound.
+Those of the screen are in `data._yardsticks`. Sizes of chunks and samples, and caps on iterations,
+stand beside the code that they bound.
 """
 
 # The score (see `stats._score`)
@@ -70,3 +71,12 @@ FIRST_REACH = 0.1
 PLAIN_DEGREE = 3
 # Places along each axis in which values are fitted apart, to name the cause of a misfit.
 N_PARTS = 4
+
+# Forecasts
+
+# Of the change between frames: an unseen term as large as this would spoil a forecast.
+MATERIAL = 0.1
+# That an unseen term is allowed, since a noisy residual overstates what many cells would show.
+LEAST_GROWTH = 100
+# Of the fitted roughness. A start with less is not noisy, even if the noise varies with the value.
+PLAINLY_SMOOTHER = 1 / 4

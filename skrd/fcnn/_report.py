@@ -9,12 +9,10 @@ import numpy as np
 from .. import exceptions
 from ._bound import boundary_at, template_of
 from ._contract import Estimate, Settings
+from ._numbers import LEAST_GROWTH, MATERIAL
 from ._plain_terms import plain_coefficients
 
 MAX_FRAMES_NAMED = 10  # in a warning; the summary has them all
-MATERIAL = 0.1  # of the change between frames: a term as large as this would spoil a forecast
-# The residual of noisy data overstates what is unseen, which the fit pools over many cells.
-LEAST_GROWTH = 100
 
 
 def fitted_attributes(

@@ -27,7 +27,6 @@ def advance(
     substeps: int | str = "auto",
     rtol: float = RTOL,
     start: Any = 0.0,
-    compile: bool | str = False,
     *,
     max_evaluations: float | None = None,
     schedule: list[Any] | None = None,
@@ -54,8 +53,8 @@ def advance(
     registers: MakeRegisters = no_registers
     is_small = state.numel() <= GRAIN
     # On a small state, setting up the engine costs what its eager steps then save.
-    if is_even and not system.is_plain and (compile or not is_small):
-        registers = partial(flat_registers, equation, grid, state.double(), compile)
+    if is_even and not system.is_plain and not is_small:
+        registers = partial(flat_registers, equation, grid, state.double(), False)
     with one_thread_if(is_small):
         return solve(system, state, longest, substeps, rtol, schedule, registers)
 

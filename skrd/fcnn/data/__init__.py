@@ -6,7 +6,7 @@ from ._labelled import Labels
 from ._layout import Layout
 from ._pairs import Pairs
 from ._patches import extract_patches
-from ._reading import Reader, check_values, read_snapshots
+from ._reading import Reader, check_values
 from ._screen import Omissions, screen
 from ._series import Series
 from ._snapshots import Snapshots
@@ -27,7 +27,6 @@ __all__ = [
     "fill_gaps",
     "in_large_holes",
     "is_interval",
-    "read_snapshots",
     "screen",
     "spans_of",
     "survey",

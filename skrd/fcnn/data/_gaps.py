@@ -7,8 +7,9 @@ from scipy import sparse
 from scipy.ndimage import binary_dilation, binary_erosion, distance_transform_edt
 from scipy.sparse.linalg import cg
 
+from .._numbers import DIFFERENCE_ORDER, LEAST_NOISE, SMALL
+
 MAX_ITERATIONS = 400  # enough for gaps several cells wide; `in_large_holes` marks the wider ones
-ORDERS = (2, 4)  # of differences: the higher follows clean data better, and the lower noisy data
 REACH = 6  # cells from the nearest known value; deeper ones just copy it
 
 
@@ -32,7 +33,7 @@ def fill_gaps(movie: np.ndarray, rank: int = 0) -> np.ndarray:
     matrix = sparse.vstack(blocks, format="csr")
     normal = (matrix.T @ matrix).tocsr()
     target = -matrix.T @ np.concatenate(known)
-    values.ravel()[unknown] += cg(normal, target, rtol=1e-6, maxiter=MAX_ITERATIONS)[0]
+    values.ravel()[unknown] += cg(normal, target, rtol=LEAST_NOISE, maxiter=MAX_ITERATIONS)[0]
     return values
 
 
@@ -50,11 +51,14 @@ def in_large_holes(missing: np.ndarray) -> np.ndarray:
 
 
 def _stencils(values: np.ndarray, rank: int) -> dict[int, np.ndarray]:
-    """Return for each axis the difference that best predicts a known value, over its error."""
+    """Return for each axis the difference that best predicts a known value, over its error.
+
+    A higher order follows clean data better, and a lower one noisy data.
+    """
     best: dict[int, tuple[float, int]] = {}
     for axis in range(values.ndim):
         differences, errors = values, []
-        for order in ORDERS:
+        for order in range(2, DIFFERENCE_ORDER, 2):
             differences = np.diff(differences, 2, axis)
             if len(known := differences[differences == differences]):
                 errors.append(
@@ -66,7 +70,7 @@ def _stencils(values: np.ndarray, rank: int) -> dict[int, np.ndarray]:
     return {
         axis: np.diff(np.eye(order + 1), order)[:, 0]
         / math.comb(order, order // 2)
-        / math.sqrt(error / top + 1e-4)
+        / math.sqrt(error / top + SMALL**2)
         for axis, (error, order) in best.items()
     }
 

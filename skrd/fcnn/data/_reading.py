@@ -223,11 +223,6 @@ class Reader:
         )
 
 
-def read_snapshots(X: Any, y: Any = None, *, times: Any = None, **description: Any) -> Snapshots:
-    """Read data once; the keywords are the fields of `Reader`."""
-    return Reader(**description).read(X, y, times)
-
-
 def as_lazy(data: Any, name: str) -> Any:
     """Return real numbers as an array, but leave a Dask array unread."""
     data = data.data if is_labelled(data) else data

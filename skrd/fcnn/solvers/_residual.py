@@ -13,9 +13,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from sklearn.utils import gen_batches
 
 from ...pde import Grid, allows_spectral
+from ..data import spans_of
 from ..data._blocks import Block
 from ..families._family import Model
 from ..stats._noise import Noise, draw
@@ -132,7 +132,7 @@ class Residual(ABC):
         matrix = torch.from_numpy(self.in_time @ rule if weight is None else rule).flatten(0, -2)
         length = max(CACHED_VALUES // frames[:, 0].numel(), len(matrix) + 1)
         totals: list[torch.Tensor] = []
-        for span in gen_batches(frames.shape[1], length):
+        for span in spans_of((frames.shape[1],), length):
             sums = drive(frames[:, span].flatten(0, 1), places[:, span].ravel())
             fields = {id(part.field): part.field for parts in sums for part in parts}
             factor = matrix[:, span].expand(len(frames), -1, -1)

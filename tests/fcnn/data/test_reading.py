@@ -11,9 +11,10 @@ import pytest
 import torch
 import xarray as xr
 from benchmarks.recovery import make_case
+from estimates import read_snapshots
 from reference import movie, pair, rough, smooth
 
-from skrd.fcnn.data import Reader, Series, extract_patches, read_snapshots
+from skrd.fcnn.data import Reader, Series, extract_patches
 
 U = movie(smooth(20, 24), 7)
 T = np.array([0, 1, 2, 4, 8, 9, 12.0])

@@ -6,10 +6,11 @@ import dask.array as da
 import joblib
 import numpy as np
 import pytest
+from estimates import read_snapshots
 from reference import movie, pair, rough, smooth, step
 from scipy.ndimage import gaussian_filter
 
-from skrd.fcnn.data import _profile, read_snapshots, screen
+from skrd.fcnn.data import _profile, screen
 
 CLIPPED = "clipped at the sensor's limit"
 RADIUS = np.hypot(*np.ogrid[-20:20, -20:20])
