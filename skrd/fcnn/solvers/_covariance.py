@@ -15,7 +15,7 @@ from ..families import Model
 from ..stats._regression import Measured, curvature
 from ..stats._whitening import Weights, Whitening
 from ._newton import linearize
-from ._residual import Residual
+from ._residual import STACKED_VALUES, Residual
 
 
 class Moments(NamedTuple):
@@ -78,7 +78,8 @@ def _variance(residual: Residual, own: Rows, model: Model) -> np.ndarray:
     n_frames = count = block.times.shape[1]
     if block.is_even:
         # What is pulled back is a sum of m cosines in time, so m midpoints give its square's mean.
-        count = min(len(residual.in_time) + 1, n_frames)
+        cheap = STACKED_VALUES // block.frames[:, 0].numel()
+        count = min(max(len(residual.in_time) + 1, cheap), n_frames)
     numbers = ((np.arange(count) + 0.5) * n_frames / count).astype(int)
     frames, rough = block.frames[:, numbers].requires_grad_(), model.for_derivatives()
     rows = residual.change(frames, numbers) - residual.explained(rough, frames, numbers)
