@@ -37,7 +37,7 @@ def fit_movie(snapshots: Snapshots, settings: Settings) -> Result:
         is_weak = fit.problem.kind is WeakForm
         fit = _choose(problem, chooser) if is_weak else settle(fit.problem, chooser, fit.model)
     fit = fit.with_edges()
-    if _is_rough(fit):
+    if _is_rough(fit, fit.selection.share_left):
         fit = _aim_at_forecasts(fit, chooser)
     result = conclude(fit, problem)
     if (
@@ -47,6 +47,9 @@ def fit_movie(snapshots: Snapshots, settings: Settings) -> Result:
     ):
         # Windows that reach the edges have shown a condition to be wrong that nothing else could.
         result = conclude(fit := replace(fit, edges=fit.edges._replace(is_trusted=False)), problem)
+    has_misfit = result.misfit > fit.selection.tolerance and not fit.problem.is_rough
+    if has_misfit and _is_rough(fit, result.unexplained):  # the edges and all the data showed more
+        result = conclude(_aim_at_forecasts(fit, chooser), problem)
     while (shorter := result.without_needless_term()) is not None:
         result = conclude(shorter, problem)
     return result
@@ -107,9 +110,9 @@ def _without_transient(problem: Problem) -> Problem | None:
     return Problem.of(later, problem.snapshots, problem.settings, WeakForm, problem.noises)
 
 
-def _is_rough(fit: Fit) -> bool:
+def _is_rough(fit: Fit, share_left: float) -> bool:
     is_small = all(math.prod(series.grid) <= MAX_ROUGH_CELLS for series in fit.problem.series)
-    is_poor = fit.selection.share_left > WORTHWHILE and not fit.selection.is_backwards
+    is_poor = share_left > WORTHWHILE and not fit.selection.is_backwards
     # Waves and chaos cannot be forecast so far by a law that is only approximate.
     is_plain = (
         all(term.order in (0, 2) for *_, term in fit.model.law.terms)

@@ -58,6 +58,7 @@ def test_scratch_assay(data_folder):
     u = data["u"]
     with pytest.warns(PoorFitWarning):
         model = FCNNRegressor(dx=data["dx"], dt=data["dt"], ndim=1).fit(list(u[:, :4]))
+    assert model.parameters_.keys() == {"Δu", "u", "u²"}
     assert np.linalg.norm(model.predict(u[:, 3]) - u[:, 4]) <= 0.5 * np.linalg.norm(
         u[:, 3] - u[:, 4]
     )
