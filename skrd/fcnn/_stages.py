@@ -48,7 +48,8 @@ def fit_movie(snapshots: Snapshots, settings: Settings) -> Result:
         # Windows that reach the edges have shown a condition to be wrong that nothing else could.
         result = conclude(fit := replace(fit, edges=fit.edges._replace(is_trusted=False)), problem)
     has_misfit = result.misfit > fit.selection.tolerance and not fit.problem.is_rough
-    if has_misfit and _is_rough(fit, result.unexplained):  # the edges and all the data showed more
+    # The edges and all the data may show more misfit, to which a search has then bent its terms.
+    if has_misfit and not settings.equations and _is_rough(fit, result.unexplained):
         result = conclude(_aim_at_forecasts(fit, chooser), problem)
     while (shorter := result.without_needless_term()) is not None:
         result = conclude(shorter, problem)
