@@ -81,8 +81,8 @@ def _variance(residual: Residual, own: Rows, model: Model) -> np.ndarray:
         cheap = STACKED_VALUES // block.frames[:, 0].numel()
         count = min(max(len(residual.in_time) + 1, cheap), n_frames)
     numbers = ((np.arange(count) + 0.5) * n_frames / count).astype(int)
-    frames, rough = block.frames[:, numbers].requires_grad_(), model.for_derivatives()
-    rows = residual.change(frames, numbers) - residual.explained(rough, frames, numbers)
+    frames = block.frames[:, numbers].requires_grad_()
+    rows = residual.rows(model.for_derivatives(), frames, numbers)
     scales = [
         torch.from_numpy(noise.scale(frames[:, :, s].detach().numpy())) * block.gain[:, numbers, s]
         for s, noise in enumerate(residual.noises)

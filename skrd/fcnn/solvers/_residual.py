@@ -96,11 +96,13 @@ class Residual(ABC):
     def is_whole(self) -> bool:
         return self.block.grid == self.block.whole_grid
 
-    def rows(self, model: Model, frames: torch.Tensor | None = None) -> torch.Tensor:
-        """Return r, for the block's frames or for copies of them stacked along the runs."""
+    def rows(
+        self, model: Model, frames: torch.Tensor | None = None, numbers: Any = slice(None)
+    ) -> torch.Tensor:
+        """Return r for the block's frames, or for copies of those with these `numbers`."""
         if frames is None:
             return self.own_change - self.explained(model, self.block.frames)
-        return self.change(frames) - self.explained(model, frames)
+        return self.change(frames, numbers) - self.explained(model, frames, numbers)
 
     @cached_property
     def own_change(self) -> torch.Tensor:
